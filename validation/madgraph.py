@@ -1,5 +1,6 @@
 """Installing and driving MadGraph5_aMC@NLO 3.5.7, from conda-forge. It needs `micromamba` on the PATH."""
 
+import contextlib
 import json
 import lzma
 import os
@@ -42,6 +43,32 @@ _PRINT_M2 = """
       goto 1
     2 end
 """
+# The first calls find the helicities that vanish, and are not timed.
+_TIME_M2 = """
+      program timer
+      implicit none
+      include 'nexternal.inc'
+      real*8 p(0:3, nexternal, 4096), m2(4096), start, now
+      integer n, k, passes
+      call setpara('param_card.dat')
+      read(*, *) n
+      read(*, *) p(:, :, 1:n)
+      do k = 1, min(n, 64)
+        call smatrix(p(0, 1, k), m2(k))
+      end do
+      call cpu_time(start)
+      passes = 0
+    1 do k = 1, n
+        call smatrix(p(0, 1, k), m2(k))
+      end do
+      passes = passes + 1
+      call cpu_time(now)
+      if (now - start < 0.05) goto 1
+      write(*, '(a, es25.17)') 'TIME ', (now - start) / passes / n
+      write(*, '(a, es25.17)') ('M2 ', m2(k), k = 1, n)
+      end
+"""
+_FASTEST = "-O3 -march=native -ffast-math"
 
 
 def install():
@@ -101,20 +128,56 @@ def matrix_elements(cases, model=("import model sm",), keep_widths=False):
         outputs = [(f"generate {process}", f"output standalone run{k} -nojpeg") for k, process in enumerate(cases)]
         _script(folder, [*model, *(line for pair in outputs for line in pair)])
         for k, (process, momenta) in enumerate(cases.items()):
-            run = Path(folder) / f"run{k}"
-            card = run / "Cards/param_card.dat"
-            # The complex-mass scheme takes MW as an input, which the card would round to seven digits.
-            card.write_text(re.sub(r"(?m)^( +24) \S+( # MW)", rf"\1 {MW!r}\2", card.read_text()))
-            if not keep_widths:
-                card.write_text(re.sub(r"(?im)^(DECAY\s+\d+)\s+\S+", r"\1 0.0", card.read_text()))
-            (subprocess_folder,) = run.glob("SubProcesses/P*")
-            (subprocess_folder / "check_sa.f").write_text(_PRINT_M2)
-            timed(["make", "-C", run / "Source"], env=ENVIRONMENT)
-            timed(["make", "check"], cwd=subprocess_folder, env=ENVIRONMENT)
-            rows = "\n".join(" ".join(map(repr, point.ravel().tolist())) for point in momenta) + "\n"
-            log, _ = timed(["./check"], cwd=subprocess_folder, env=ENVIRONMENT, input=rows)
-            values[process] = np.array(re.findall(r"M2 +(\S+)", log), dtype=float)
+            program = _built(Path(folder) / f"run{k}", _PRINT_M2, keep_widths)
+            values[process] = _numbers("M2", _run(program, _rows(momenta)))
     return values
+
+
+@contextlib.contextmanager
+def standalone_timer(process):
+    """Yields a function from momenta to the CPU seconds of one |M|² and its values, without widths."""
+    install()
+    with tempfile.TemporaryDirectory() as folder:
+        _script(folder, ["import model sm", f"generate {process}", "output standalone run -nojpeg"])
+        program = _built(Path(folder) / "run", _TIME_M2, keep_widths=False, flags=_FASTEST)
+
+        def measure(momenta):
+            log = _run(program, f"{len(momenta)}\n{_rows(momenta)}")
+            return _numbers("TIME", log)[0], _numbers("M2", log)
+
+        yield measure
+
+
+def _built(run, source, keep_widths, flags=""):
+    card = run / "Cards/param_card.dat"
+    # The complex-mass scheme takes MW as an input, which the card would round to seven digits.
+    card.write_text(re.sub(r"(?m)^( +24) \S+( # MW)", rf"\1 {MW!r}\2", card.read_text()))
+    if not keep_widths:
+        card.write_text(re.sub(r"(?im)^(DECAY\s+\d+)\s+\S+", r"\1 0.0", card.read_text()))
+    (folder,) = run.glob("SubProcesses/P*")
+    (folder / "check_sa.f").write_text(source)
+    for stale in (*run.rglob("*.o"), *run.rglob("*.a")) if flags else ():  # MadGraph built these without the flags
+        stale.unlink()
+    environment = ENVIRONMENT | {"FFLAGS": f"{ENVIRONMENT['FFLAGS']} {flags}"}
+    log = (
+        timed(["make", "-C", run / "Source"], env=environment)[0]
+        + timed(["make", "check"], cwd=folder, env=environment)[0]
+    )
+    if any(flags not in line for line in log.splitlines() if " -c " in line):
+        raise RuntimeError(f"MadGraph did not compile with {flags}:\n{log[-3000:]}")
+    return folder / "check"
+
+
+def _run(program, text):
+    return timed([program], cwd=program.parent, env=ENVIRONMENT, input=text)[0]
+
+
+def _rows(momenta):
+    return "".join(" ".join(map(repr, point.ravel().tolist())) + "\n" for point in momenta)
+
+
+def _numbers(label, log):
+    return np.array(re.findall(rf"{label} +(\S+)", log), dtype=float)
 
 
 def save_reference(name, origin, key, entries):
