@@ -1,11 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from helpers import dot, massless_volume
+from helpers import dot, massless_volume, pt
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.integrate import quad
 
 from hepnest import Process, Rambo
+from hepnest.numerics.bits import members
 from hepnest.phasespace.collision import IS_PHYSICAL, Collision
 from hepnest.phasespace.flat import FlatDensity
 from hepnest.phasespace.topologies import Pole, generic_channels, process_channels
@@ -91,6 +94,23 @@ def test_densities_match_their_draws_before_and_after_a_lopsided_fit(build, vari
     assert_mean(weights, expected)
     np.testing.assert_allclose(kept[:, :2].sum(axis=1), kept[:, 2:-1].sum(axis=1), atol=1e-10)
     np.testing.assert_allclose(dot(kept[:, 2:-1], kept[:, 2:-1]), np.tile(np.square(masses), (len(kept), 1)), atol=1e-7)
+
+
+@pytest.mark.parametrize("varies", [False, True])
+def test_channels_that_follow_limits_on_pt_cover_all_that_passes_them(varies):
+    limits = {0b000100: 12.0, 0b001000: 12.0, 0b100000: 8.0, 0b110000: 15.0}
+    collision, rng = Collision((0.0, 0.0, 0.0, 0.0, 20.0, 0.0), 2, 100.0, varies), np.random.default_rng(0)
+    poles = [*POLES, Pole(0b111010, 0, 0), Pole(0b110110, 0, 0), Pole(0b001110, 0, 0)]
+    limited = process_channels(replace(collision, pt_limits=limits), poles, 0b101100, species=[1, 1, 2, 2, 3, 4])
+    results = []
+    for density in (limited, FlatDensity.of(collision)):
+        points, weights = inverse_densities(density, rng)
+        passes = np.all([pt(points[:, members(legs)].sum(axis=1)) > low for legs, low in limits.items()], axis=0)
+        weights[~passes] = 0
+        results.append((weights.mean(), weights.var() / len(weights), passes[points[:, -1, IS_PHYSICAL] > 0].mean()))
+    (ours, our_variance, our_share), (flat, flat_variance, flat_share) = results
+    assert abs(ours - flat) < 4 * np.sqrt(our_variance + flat_variance) < 0.04 * flat
+    assert our_share > flat_share
 
 
 @pytest.mark.parametrize(

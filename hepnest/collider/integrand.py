@@ -50,6 +50,13 @@ class SubprocessIntegrand:
     def cost(self) -> float:
         return self.subprocess.amplitude.cost + (4e-7 if self.collision.varies else 1e-7)
 
+    @property
+    def species(self) -> list[int]:
+        """A number for each leg, equal for identical particles unless a user's function could tell them apart."""
+        if any(map(callable, self._setup.expressions)):
+            return list(range(len(self.collision.masses)))
+        return [particle.pdg for particle in self.subprocess.particles]
+
     def biased(self) -> "SubprocessIntegrand":
         """The integrand times the bias, whose events have weights that undo it."""
         other = copy.copy(self)

@@ -1,5 +1,7 @@
 """The densities through which an integrand is explored and sampled, and how hard it is explored."""
 
+from collections.abc import Sequence
+
 from hepnest.amplitudes.diagrams import Diagrams
 from hepnest.collider.integrand import SubprocessIntegrand
 from hepnest.model.particles import VECTOR
@@ -36,13 +38,15 @@ def part_of(integrand: SubprocessIntegrand, lesson: Lesson | None = None) -> Par
         return unknown_part(integrand, collision)
     if not diagrams.propagators:
         return Part(integrand, [FlatDensity.of(collision)], _THROUGH_CHANNELS)
-    density = channels(collision, diagrams)
+    density = channels(collision, diagrams, integrand.species)
     if lesson and (taught := density.taught_by(lesson.density)):
         return Part(integrand, [taught], _THROUGH_CHANNELS._replace(min_rounds=1), lesson)
     return Part(integrand, [density], _THROUGH_CHANNELS)
 
 
-def channels(collision: Collision, diagrams: Diagrams, least_relative_width: float = 0.0) -> ChannelDensity:
+def channels(
+    collision: Collision, diagrams: Diagrams, species: Sequence[int] = (), least_relative_width: float = 0.0
+) -> ChannelDensity:
     poles = {
         Pole(legs, particle.mass, max(width, least_relative_width * particle.mass))
         for legs, particle, width in diagrams.propagators.values()
@@ -50,4 +54,4 @@ def channels(collision: Collision, diagrams: Diagrams, least_relative_width: flo
     radiated = as_bits(
         leg for leg, particle in enumerate(diagrams.particles) if particle.spin == VECTOR and not particle.mass
     )
-    return process_channels(collision, poles, radiated)
+    return process_channels(collision, poles, radiated, species)

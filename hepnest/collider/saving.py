@@ -7,13 +7,14 @@ from typing import Any
 
 from hepnest.beams.pdf import PDF
 from hepnest.collider.generator import Generator
+from hepnest.collider.migration import from_version_1
 from hepnest.collider.options import Options
 from hepnest.collider.setup import Setup
 from hepnest.errors import HepnestError
 from hepnest.sampling.integrator import Integrator
 from hepnest.storage.archive import read_archive, write_archive
 
-KIND, FORMAT_VERSION = "process", 1
+KIND, FORMAT_VERSION = "process", 2
 _FUNCTION = "<function>"
 _MAY_CHANGE = ("pdf", "pdf_members", "scale_variations")  # a PDF may move; its values are checked
 
@@ -26,6 +27,8 @@ def write_generator(path: Path, generator: Generator, seed: int) -> None:
 
 def read_generator(path: Path, overrides: dict[str, Any]) -> tuple[Generator, int]:
     tree = read_archive(path, KIND, FORMAT_VERSION)
+    if tree["format_version"] == 1:
+        tree = from_version_1(tree)
     options = json.loads(tree["options"])
     for name, value in options.items():
         if name not in overrides and json.dumps(_FUNCTION) in json.dumps(value):

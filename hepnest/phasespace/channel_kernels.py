@@ -26,15 +26,19 @@ from hepnest.numerics.memory import gather, load, read_column, scatter, store, w
 from hepnest.numerics.simd import LANES, Mask, Pack, any_lane, maximum, splat, sqrt, where
 from hepnest.phasespace.collision import SPLIT, write_beams
 from hepnest.phasespace.steps import (
+    ALONG_BEAM,
     ANGLE_SOFTENING,
     AZIMUTH_GRID,
     CUMULATIVE,
     EXCHANGED,
     FIRST,
+    FIRST_MT,
+    FIRST_PT,
     FOLLOWS_THRESHOLD,
     HIGHEST,
     IS_EXCHANGE,
-    LEAST_PT,
+    IS_LIMITED,
+    KIND,
     LOWEST,
     MASS_GRID,
     N_COLUMNS,
@@ -45,15 +49,18 @@ from hepnest.phasespace.steps import (
     POLE_WIDTH,
     PROBABILITY,
     SECOND,
+    SECOND_MT,
+    SECOND_PT,
     SOFTENING,
     SPLIT_GRID,
     lower_limit,
-    polar_range,
+    polar_softening,
     squared_mass,
     squared_mass_inverse,
     versine,
     versine_inverse,
 )
+from hepnest.phasespace.transverse import Pair, least_pt, turn_range, turn_within, turn_within_inverse, versine_range
 from hepnest.phasespace.two_body import Axis, angles, axis_against, breakup_momentum, daughter, z_axis
 from hepnest.sampling.grids import locate, tally, warp
 
@@ -66,11 +73,18 @@ _SELECTOR, _MASS, _POLAR, _AZIMUTH = range(AXES_PER_STEP)
 
 
 @inline
-def _reference(is_exchange: Mask, energy: Pack, masses: Array) -> Momentum:
-    """The second beam for a t-channel step, and otherwise the whole system."""
+def _reference(along_beam: Mask, energy: Pack, masses: Array) -> Momentum:
+    """The second beam, or the whole system."""
     beam = 0.5 * (energy + (masses[1] ** 2 - masses[0] ** 2) / energy)
     pz = -sqrt(maximum(beam * beam - masses[1] ** 2, 0.0))
-    return where(is_exchange, beam, energy), splat(0.0), splat(0.0), where(is_exchange, pz, 0.0)
+    return where(along_beam, beam, energy), splat(0.0), splat(0.0), where(along_beam, pz, 0.0)
+
+
+@inline
+def _lanes(scratch: Array) -> Pack:
+    for k in range(LANES):
+        scratch[k] = k
+    return load(scratch, 0)
 
 
 @inline
@@ -87,6 +101,11 @@ def _scatter_momentum(work: Array, at: Pack, p: Momentum) -> None:
 @subroutine
 def _entry(steps: Array, step: Pack, column: int) -> Pack:
     return gather(steps, step * N_COLUMNS, column)
+
+
+@inline
+def _grid(steps: Array, step: Pack, grid: int) -> Pack:
+    return _entry(steps, step, KIND) * N_GRIDS + grid
 
 
 @subroutine
@@ -108,18 +127,37 @@ def _choose_steps(cube: Array, row: int, steps: Array, first_steps: Array, n_out
 
 
 @subroutine
-def _draw_mass(u: Pack, step: Pack, steps: Array, grids: Array, lane: Pack, work: Array) -> Mask:
+def _least_pts(steps: Array, step: Pack, first2: Pack, second2: Pack) -> Pair:
+    first = least_pt(_entry(steps, step, FIRST_PT), _entry(steps, step, FIRST_MT), first2)
+    return first, least_pt(_entry(steps, step, SECOND_PT), _entry(steps, step, SECOND_MT), second2)
+
+
+@inline
+def _energies(size: Pack, first2: Pack, second2: Pack) -> Pair:
+    return sqrt(size * size + first2), sqrt(size * size + second2)
+
+
+@inline
+def _drift(p: Momentum, mass: Pack) -> Pack:
+    return sqrt(p[1] * p[1] + p[2] * p[2]) / mass
+
+
+@subroutine
+def _draw_mass(u: Pack, step: Pack, is_root: bool, steps: Array, grids: Array, lane: Pack, work: Array) -> Mask:
     """Returns whether there was room."""
     first2 = gather(work, _at(_entry(steps, step, FIRST), lane), _MASS2 * LANES)
     second2 = gather(work, _at(_entry(steps, step, SECOND), lane), _MASS2 * LANES)
     lowest, high = _entry(steps, step, LOWEST), _entry(steps, step, HIGHEST)
-    follows, least_pt = _entry(steps, step, FOLLOWS_THRESHOLD), _entry(steps, step, LEAST_PT)
-    low, threshold = lower_limit(lowest, follows, least_pt, first2, second2)
+    recoil = splat(0.0)
+    if is_root:
+        limits = _least_pts(steps, step, first2, second2)
+        recoil = maximum(limits[0], limits[1])
+    low, threshold = lower_limit(lowest, _entry(steps, step, FOLLOWS_THRESHOLD), recoil, first2, second2)
     s = high
     if any_lane(lowest < high):
         pole, width = _entry(steps, step, POLE), _entry(steps, step, POLE_WIDTH)
         s = squared_mass(
-            warp(grids, step * N_GRIDS + MASS_GRID, u), low, high, pole, width, _entry(steps, step, SOFTENING)
+            warp(grids, _grid(steps, step, MASS_GRID), u), low, high, pole, width, _entry(steps, step, SOFTENING)
         )
     scatter(work, _at(_entry(steps, step, PARENT), lane), _MASS2 * LANES, s)
     return (threshold < high) & (threshold <= s) & (s > 0.0)
@@ -132,15 +170,24 @@ def _draw_angles(
     at = _at(_entry(steps, step, PARENT), lane)
     parent = gather(work, at, 0), gather(work, at, LANES), gather(work, at, 2 * LANES), gather(work, at, 3 * LANES)
     first_at, second_at = _at(_entry(steps, step, FIRST), lane), _at(_entry(steps, step, SECOND), lane)
-    mass, first = sqrt(gather(work, at, _MASS2 * LANES)), sqrt(gather(work, first_at, _MASS2 * LANES))
-    second2 = gather(work, second_at, _MASS2 * LANES)
-    size, is_exchange = breakup_momentum(mass, first, sqrt(second2)), _entry(steps, step, IS_EXCHANGE) > 0.0
-    axis, seen_energy, seen_size = axis_against(_reference(is_exchange, energy, masses), parent, mass)
-    shift = where(is_exchange, _entry(steps, step, EXCHANGED) - masses[1] ** 2 - second2, 0.0)
-    softening, least_pt = _entry(steps, step, ANGLE_SOFTENING), _entry(steps, step, LEAST_PT)
-    polar = polar_range(size, sqrt(second2), seen_energy, seen_size, shift, softening, least_pt)
-    x, turn = warp(grids, step * N_GRIDS + POLAR_GRID, u[0]), warp(grids, step * N_GRIDS + AZIMUTH_GRID, u[1])
-    p = daughter(parent, mass, first, size, axis, versine(x, polar), turn)
+    first2, second2 = gather(work, first_at, _MASS2 * LANES), gather(work, second_at, _MASS2 * LANES)
+    mass, first = sqrt(gather(work, at, _MASS2 * LANES)), sqrt(first2)
+    size = breakup_momentum(mass, first, sqrt(second2))
+    reference = _reference(_entry(steps, step, ALONG_BEAM) > 0.0, energy, masses)
+    axis, seen_energy, seen_size = axis_against(reference, parent, mass)
+    energies, drift, limits = _energies(size, first2, second2), _drift(parent, mass), (splat(0.0), splat(0.0))
+    start, extent, is_limited = splat(0.0), splat(2.0), any_lane(_entry(steps, step, IS_LIMITED) > 0.0)
+    if is_limited:
+        limits = _least_pts(steps, step, first2, second2)
+        start, extent = versine_range(size, energies, drift, limits)
+    shift = _entry(steps, step, IS_EXCHANGE) * (_entry(steps, step, EXCHANGED) - masses[1] ** 2 - second2)
+    softening = _entry(steps, step, ANGLE_SOFTENING)
+    softening = polar_softening(size, energies[1], seen_energy, seen_size, shift, softening, start)
+    value = versine(warp(grids, _grid(steps, step, POLAR_GRID), u[0]), (start, extent, softening))
+    turn = warp(grids, _grid(steps, step, AZIMUTH_GRID), u[1])
+    if is_limited:
+        turn = turn_within(turn, turn_range(size, energies, drift, limits, value))
+    p = daughter(parent, mass, first, size, axis, value, turn)
     _scatter_momentum(work, first_at, p)
     _scatter_momentum(work, second_at, difference(parent, p))
 
@@ -159,9 +206,7 @@ def draw_points(
     points: Floats3,
 ) -> None:
     n_out, root, zero = len(masses) - n_incoming, NODE_SLOTS * (len(first_steps) - 1), splat(0.0)
-    for k in range(LANES):
-        path[k] = k
-    lane = load(path, 0)
+    lane = _lanes(path)
     for leg in range(n_out):
         store(work, NODE_SLOTS * leg + _MASS2, splat(masses[n_incoming + leg] ** 2))
     for row in range(0, len(cube), LANES):
@@ -169,7 +214,7 @@ def draw_points(
         has_room = zero < 1.0
         for k in range(n_out - 2, -1, -1):
             has_room &= _draw_mass(
-                read_column(cube, row, AXES_PER_STEP * k + _MASS), load(path, k), steps, grids, lane, work
+                read_column(cube, row, AXES_PER_STEP * k + _MASS), load(path, k), k == 0, steps, grids, lane, work
             )
         energy = sqrt(load(work, root + _MASS2))
         store_momentum(work, root, (energy, zero, zero, zero))
@@ -184,21 +229,44 @@ def draw_points(
         split, flavour, orientation = zero, zero, zero
         if full_s:
             last = AXES_PER_STEP * (n_out - 1)
-            split = warp(grids, load(path, 0) * N_GRIDS + SPLIT_GRID, read_column(cube, row, last))
+            split = warp(grids, _grid(steps, load(path, 0), SPLIT_GRID), read_column(cube, row, last))
             flavour, orientation = read_column(cube, row, last + 1), read_column(cube, row, last + 2)
         write_leg(points, row, len(masses), (split, flavour, orientation, where(has_room, 1.0, 0.0)))
 
 
+@kernel
+def name_grids(cube: Floats2, steps: Floats2, first_steps: Floats1, n_out: int, path: Floats1, names: Floats2) -> None:
+    """The grid that each number of the cube will pass through. Other entries of `names` are left alone."""
+    lane = _lanes(path)
+    for row in range(0, len(cube), LANES):
+        _choose_steps(cube, row, steps, first_steps, n_out, lane, path)
+        for k in range(n_out - 1):
+            step, first = load(path, k), _grid(steps, load(path, k), 0)
+            varies = _entry(steps, step, LOWEST) < _entry(steps, step, HIGHEST)
+            write_column(names, row, AXES_PER_STEP * k + _MASS, where(varies, first + MASS_GRID, -1.0))
+            write_column(names, row, AXES_PER_STEP * k + _POLAR, first + POLAR_GRID)
+            write_column(names, row, AXES_PER_STEP * k + _AZIMUTH, first + AZIMUTH_GRID)
+        if cube.shape[1] > AXES_PER_STEP * (n_out - 1):
+            write_column(names, row, AXES_PER_STEP * (n_out - 1), _grid(steps, load(path, 0), SPLIT_GRID))
+
+
 @subroutine
-def _grid_density(grids: Array, index: int, grid: int, x: Pack, visits: Array) -> Pack:
-    density, cell = locate(grids, splat(index * N_GRIDS + grid), x)
+def _grid_density(grids: Array, index: int, step: Array, grid: int, x: Pack, visits: Array) -> Pack:
+    density, cell = locate(grids, splat(step[KIND] * N_GRIDS + grid), x)
     store(visits, index * STEP_SLOTS + 1 + grid, cell)
     return density
 
 
 @subroutine
 def _step_density(
-    index: int, step: Array, grids: Array, frame: tuple[Axis, Pack, Pack], beam_mass: float, work: Array, visits: Array
+    index: int,
+    step: Array,
+    is_root: bool,
+    grids: Array,
+    frame: tuple[Axis, Pack, Pack],
+    beam_mass: float,
+    work: Array,
+    visits: Array,
 ) -> Pack:
     """Per ds dΦ₂/2π, or per dΦ₂ if the mass is fixed."""
     at, first_at, second_at = (
@@ -207,20 +275,29 @@ def _step_density(
         NODE_SLOTS * int(step[SECOND]),
     )
     s, first2, second2 = load(work, at + _MASS2), load(work, first_at + _MASS2), load(work, second_at + _MASS2)
-    mass, second, least_pt = sqrt(s), sqrt(second2), splat(step[LEAST_PT])
-    size = maximum(breakup_momentum(mass, sqrt(first2), second), 1e-100)
+    mass, parent = sqrt(s), load_momentum(work, at)
+    size = maximum(breakup_momentum(mass, sqrt(first2), sqrt(second2)), 1e-100)
+    value, turn = angles(load_momentum(work, first_at), parent, mass, frame[0])
+    energies, start, extent, recoil = _energies(size, first2, second2), splat(0.0), splat(2.0), splat(0.0)
+    density = step[PROBABILITY] * 8.0 * math.pi * mass / size
+    if step[IS_LIMITED]:
+        drift = _drift(parent, mass)
+        limits = least_pt(step[FIRST_PT], step[FIRST_MT], first2), least_pt(step[SECOND_PT], step[SECOND_MT], second2)
+        start, extent = versine_range(size, energies, drift, limits)
+        if is_root:
+            recoil = maximum(limits[0], limits[1])
+        else:
+            turn, slope = turn_within_inverse(turn, turn_range(size, energies, drift, limits, value))
+            density *= slope
     shift = step[IS_EXCHANGE] * (step[EXCHANGED] - beam_mass**2 - second2)
-    polar = polar_range(size, second, frame[1], frame[2], shift, splat(step[ANGLE_SOFTENING]), least_pt)
-    value, turn = angles(load_momentum(work, first_at), load_momentum(work, at), mass, frame[0])
-    x, slope = versine_inverse(value, polar)
-    density = step[PROBABILITY] * 8.0 * math.pi * mass / size * slope
-    density *= _grid_density(grids, index, POLAR_GRID, x, visits) * _grid_density(
-        grids, index, AZIMUTH_GRID, turn, visits
-    )
+    softening = polar_softening(size, energies[1], frame[1], frame[2], shift, splat(step[ANGLE_SOFTENING]), start)
+    x, slope = versine_inverse(value, (start, extent, softening))
+    density *= slope * _grid_density(grids, index, step, POLAR_GRID, x, visits)
+    density *= _grid_density(grids, index, step, AZIMUTH_GRID, turn, visits)
     if step[LOWEST] < step[HIGHEST]:
-        low, _ = lower_limit(splat(step[LOWEST]), splat(step[FOLLOWS_THRESHOLD]), least_pt, first2, second2)
+        low, _ = lower_limit(splat(step[LOWEST]), splat(step[FOLLOWS_THRESHOLD]), recoil, first2, second2)
         x, slope = squared_mass_inverse(s, low, step[HIGHEST], step[POLE], step[POLE_WIDTH], step[SOFTENING])
-        density *= 2.0 * math.pi * slope * _grid_density(grids, index, MASS_GRID, x, visits)
+        density *= 2.0 * math.pi * slope * _grid_density(grids, index, step, MASS_GRID, x, visits)
     return density
 
 
@@ -251,7 +328,7 @@ def _share_out(steps: Array, varies: bool, work: Array, visits: Array, tallies: 
         first_grid = MASS_GRID if step[LOWEST] < step[HIGHEST] else POLAR_GRID
         end = N_GRIDS if varies and step[PARENT] == steps[-1, PARENT] else SPLIT_GRID
         for grid in range(first_grid, end):
-            tally(tallies, splat(index * N_GRIDS + grid), load(visits, index * STEP_SLOTS + 1 + grid), credit)
+            tally(tallies, splat(step[KIND] * N_GRIDS + grid), load(visits, index * STEP_SLOTS + 1 + grid), credit)
 
 
 @kernel
@@ -282,14 +359,14 @@ def sum_densities(
             if (
                 index == 0
                 or step[PARENT] != steps[index - 1, PARENT]
-                or step[IS_EXCHANGE] != steps[index - 1, IS_EXCHANGE]
+                or step[ALONG_BEAM] != steps[index - 1, ALONG_BEAM]
             ):
-                reference = _reference(splat(step[IS_EXCHANGE]) > 0.0, energy, masses)
+                reference = _reference(splat(step[ALONG_BEAM]) > 0.0, energy, masses)
                 frame = axis_against(reference, load_momentum(work, at), sqrt(load(work, at + _MASS2)))
-            density = _step_density(index, step, grids, frame, masses[1], work, visits)
+            density = _step_density(index, step, step[PARENT] == root, grids, frame, masses[1], work, visits)
             if full_s and step[PARENT] == root:
                 split = load(legs, 4 * len(masses) + SPLIT)
-                density *= _grid_density(grids, index, SPLIT_GRID, split, visits) * full_s / (2.0 * math.pi)
+                density *= _grid_density(grids, index, step, SPLIT_GRID, split, visits) * full_s / (2.0 * math.pi)
             density *= load(work, NODE_SLOTS * int(step[FIRST]) + _INSIDE) * load(
                 work, NODE_SLOTS * int(step[SECOND]) + _INSIDE
             )

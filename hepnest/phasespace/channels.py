@@ -1,5 +1,6 @@
 """A mixture of channels as a density over points. See `channel_kernels` for how it is laid out."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -7,12 +8,20 @@ import numpy as np
 
 from hepnest.numerics.arrays import Array, floats
 from hepnest.numerics.memory import workspace
-from hepnest.phasespace.channel_kernels import AXES_PER_STEP, NODE_SLOTS, STEP_SLOTS, draw_points, sum_densities
+from hepnest.phasespace.channel_kernels import (
+    AXES_PER_STEP,
+    NODE_SLOTS,
+    STEP_SLOTS,
+    draw_points,
+    name_grids,
+    sum_densities,
+)
 from hepnest.phasespace.collision import Collision
 from hepnest.phasespace.steps import (
     CUMULATIVE,
     FIRST,
     IS_EXCHANGE,
+    KIND,
     MASS_GRID,
     N_GRIDS,
     PARENT,
@@ -40,7 +49,9 @@ class ChannelDensity:
     @classmethod
     def of(cls, collision: Collision, node_legs: list[int], steps: Array) -> "ChannelDensity":
         table = _with_probabilities(steps, np.ones(len(steps)))
-        return cls(collision, np.array(node_legs)[:, None], table, Grids.uniform(N_GRIDS * len(steps)))
+        return cls(
+            collision, np.array(node_legs)[:, None], table, Grids.uniform(N_GRIDS * int(steps[:, KIND].max() + 1))
+        )
 
     @property
     def n_dim(self) -> int:
@@ -56,10 +67,19 @@ class ChannelDensity:
 
     def draw(self, cube: Array) -> Array:
         points = self.collision.new_points(len(cube))
-        first_steps = floats(np.searchsorted(self.steps[:, PARENT], np.arange(len(self.node_legs))))
         memory = workspace(NODE_SLOTS * len(self.node_legs)), workspace(len(self.collision.masses))
-        draw_points(cube, self.steps, first_steps, self.grids.table, *self._beams, *memory, points)
+        draw_points(cube, self.steps, self._first_steps, self.grids.table, *self._beams, *memory, points)
         return points
+
+    @property
+    def n_roles(self) -> int:
+        return len(self.grids.table)
+
+    def roles(self, cube: Array) -> Array:
+        """An axis's role is the grid that it passes through."""
+        roles, n_out = np.full(cube.shape, -1.0), len(self.selectors) + 1
+        name_grids(cube, self.steps, self._first_steps, n_out, workspace(len(self.collision.masses)), roles)
+        return roles
 
     def evaluate(self, points: Array) -> Array:
         return self._visit(points, np.empty(0), np.empty((0, 0)))
@@ -69,12 +89,12 @@ class ChannelDensity:
         self._visit(points, padded_weights(weights), tallies)
         steps, parents = self.steps, self.steps[:, PARENT].astype(int)
         polar = tallies[POLAR_GRID::N_GRIDS]
-        credit = polar[:, :-1].sum(axis=1)
-        n_effective = np.bincount(parents, effective_counts(polar))[parents]
+        kinds = steps[:, KIND].astype(int)
+        credit = (polar[:, :-1].sum(axis=1) / np.bincount(kinds))[kinds]
+        n_effective = np.bincount(parents, effective_counts(polar)[kinds] / _twins(parents, kinds))[parents]
         counts = n_effective * credit / np.maximum(np.bincount(parents, credit)[parents], 1e-300)
-        tallies[MASS_GRID::N_GRIDS][
-            (steps[:, POLE_WIDTH] > 0) & (steps[:, POLE_WIDTH] < _NARROWEST_GRIDDED * steps[:, POLE])
-        ] = 0
+        is_narrow = (steps[:, POLE_WIDTH] > 0) & (steps[:, POLE_WIDTH] < _NARROWEST_GRIDDED * steps[:, POLE])
+        tallies[N_GRIDS * kinds[is_narrow] + MASS_GRID] = 0
         steps = _with_probabilities(steps, counts + _PSEUDO_COUNTS * steps[:, PROBABILITY])
         return replace(self, steps=steps, grids=self.grids.fitted(tallies))
 
@@ -86,10 +106,14 @@ class ChannelDensity:
 
     def taught_by(self, other: object) -> "ChannelDensity | None":
         """With the probabilities and grids of a density for other masses or energies, if it has the same steps."""
-        layout = [PARENT, FIRST, SECOND, IS_EXCHANGE]
+        layout = [PARENT, FIRST, SECOND, IS_EXCHANGE, KIND]
         if not isinstance(other, ChannelDensity) or not np.array_equal(self.steps[:, layout], other.steps[:, layout]):
             return None
         return replace(self, steps=_with_probabilities(self.steps, other.steps[:, PROBABILITY]), grids=other.grids)
+
+    @functools.cached_property
+    def _first_steps(self) -> Array:
+        return floats(np.searchsorted(self.steps[:, PARENT], np.arange(len(self.node_legs))))
 
     @property
     def _beams(self) -> tuple[Array, int, float]:
@@ -103,6 +127,12 @@ class ChannelDensity:
         tables = self.steps, self.node_legs, self.grids.table
         sum_densities(points, *tables, *self._beams, legs, work, visits, densities, weights, tallies)
         return densities
+
+
+def _twins(parents: Array, kinds: Array) -> Array:
+    """For each step, how many of its node's steps are of its kind."""
+    _, group, counts = np.unique(parents * len(kinds) + kinds, return_inverse=True, return_counts=True)
+    return counts[group]
 
 
 def _with_probabilities(steps: Array, counts: Array) -> Array:

@@ -52,9 +52,14 @@ class Collision:
             singles = (legs.bit_count() - 2) * sum(self.masses[leg] ** 2 for leg in members(legs))
             lowest = max(lowest, math.sqrt(pairs - singles))
         if legs == self.outgoing:
-            energies = (math.hypot(self.masses[leg], self.pt_limits.get(1 << leg, 0.0)) for leg in members(legs))
-            lowest = max(lowest, sum(energies))
+            lowest = max(lowest, self.transverse_limits(legs)[1])
         return lowest
+
+    def transverse_limits(self, legs: int) -> tuple[float, float]:
+        """The least pT of a cluster, and the least transverse mass that limits on its parts imply, if there are any."""
+        pts = {leg: self.pt_limits.get(1 << leg, 0.0) for leg in members(legs)}
+        has_parts = len(pts) > 1 and any(pts.values())
+        return self.pt_limits.get(legs, 0.0), has_parts * sum(math.hypot(self.masses[k], pt) for k, pt in pts.items())
 
     def highest_mass(self, legs: int) -> float:
         others = self.outgoing ^ legs

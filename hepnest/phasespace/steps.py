@@ -24,11 +24,17 @@ from hepnest.numerics.simd import Pack, any_lane, maximum, minimum, splat, sqrt,
     IS_EXCHANGE,  # 1 for a t-channel step
     EXCHANGED,  # its M²
     ANGLE_SOFTENING,  # in GeV²
-    LEAST_PT,  # for a step that splits the whole final state
+    ALONG_BEAM,  # 1 if the polar axis lies against the second beam, and not against the whole system
+    IS_LIMITED,  # 1 if cuts limit the angles, by these of each cluster:
+    FIRST_PT,  # its least transverse momentum
+    SECOND_PT,
+    FIRST_MT,  # and transverse mass
+    SECOND_MT,
+    KIND,  # steps that differ only by an exchange of identical particles are of one kind, and learn together
     N_COLUMNS,
-) = range(16)
+) = range(22)
 
-# The grids of a step.
+# The grids of a kind of step.
 MASS_GRID, POLAR_GRID, AZIMUTH_GRID, SPLIT_GRID, N_GRIDS = range(5)
 
 _FLATTEST = 100.0  # a power law that is softened by this many times its range is as good as flat
@@ -36,7 +42,7 @@ _FLATTEST = 100.0  # a power law that is softened by this many times its range i
 
 @inline
 def lower_limit(lowest: Pack, follows: Pack, least_pt: Pack, first2: Pack, second2: Pack) -> tuple[Pack, Pack]:
-    """Of the squared mass: the limit that the map uses, and the threshold."""
+    """Of the squared mass: the limit that the map uses, and the threshold if both clusters need `least_pt`."""
     threshold = sqrt(first2 + least_pt * least_pt) + sqrt(second2 + least_pt * least_pt)
     return maximum(follows * threshold * threshold, lowest), threshold * threshold
 
@@ -89,19 +95,16 @@ def squared_mass_inverse(
     return _arc(low - pole, offset, splat(width)) * per_arc, per_arc * width / (offset * offset + width * width)
 
 
-@subroutine
-def polar_range(
-    size: Pack, second: Pack, energy: Pack, momentum: Pack, shift: Pack, softening: Pack, least_pt: Pack
-) -> tuple[Pack, Pack, Pack]:
-    """The start, extent and softening of 1 − cos θ, for a density that falls as 1/(shift + 2 r·p₂).
+@inline
+def polar_softening(
+    size: Pack, second_energy: Pack, energy: Pack, momentum: Pack, shift: Pack, softening: Pack, start: Pack
+) -> Pack:
+    """Of 1 − cos θ from its `start`, for a density that falls as 1/(shift + 2 r·p₂).
 
-    The reference vector r has this energy and momentum, and the second cluster this mass and momentum.
+    The reference vector r has this energy and momentum, and the second cluster has the momentum `size`.
     """
-    sine2 = minimum(least_pt * least_pt / (size * size), 1.0)
-    start = where(least_pt > 0.0, sine2 / (1.0 + sqrt(1.0 - sine2)), 0.0)
-    closest = shift + 2.0 * (energy * sqrt(size * size + second * second) - momentum * size)
-    gap = (maximum(closest, 0.0) + softening) / (2.0 * momentum * size) + start
-    return start, maximum(2.0 - 2.0 * start, 1e-12), minimum(gap, _FLATTEST)
+    closest = shift + 2.0 * (energy * second_energy - momentum * size)
+    return minimum((maximum(closest, 0.0) + softening) / (2.0 * momentum * size) + start, _FLATTEST)
 
 
 @inline

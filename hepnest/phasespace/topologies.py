@@ -1,7 +1,7 @@
 """Which channels there are: those of a process's propagators, or generic ones for an unknown integrand."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,10 +32,12 @@ class Node(NamedTuple):
 Step = tuple[Node, Node, dict[int, float]]  # two clusters, and columns of the table
 
 
-def process_channels(collision: Collision, poles: Iterable[Pole], radiated: int) -> ChannelDensity:
-    """`radiated` marks the legs that tend to be soft."""
-    builder = _ProcessSteps(collision, poles, radiated)
-    return _tabulated(collision, Node(collision.outgoing, collision.n_incoming == 2), builder.steps)
+def process_channels(
+    collision: Collision, poles: Iterable[Pole], radiated: int, species: Sequence[int] = ()
+) -> ChannelDensity:
+    """`radiated` marks the legs that tend to be soft. Legs of equal `species` can be exchanged."""
+    builder = _ProcessSteps(collision, poles, radiated, species or range(len(collision.masses)))
+    return _tabulated(collision, Node(collision.outgoing, collision.n_incoming == 2), builder.steps, species)
 
 
 def generic_channels(collision: Collision) -> ChannelDensity:
@@ -65,8 +67,8 @@ def generic_channels(collision: Collision) -> ChannelDensity:
 
 
 class _ProcessSteps:
-    def __init__(self, collision: Collision, poles: Iterable[Pole], radiated: int) -> None:
-        self._collision, self._radiated = collision, radiated
+    def __init__(self, collision: Collision, poles: Iterable[Pole], radiated: int, species: Sequence[int]) -> None:
+        self._collision, self._radiated, self._species = collision, radiated, species
         self._decays: dict[int, set[Pole]] = defaultdict(set)
         self._exchanges: dict[int, set[float]] = defaultdict(set)
         for pole in poles:
@@ -84,13 +86,27 @@ class _ProcessSteps:
     def _is_cluster(self, legs: int) -> bool:
         return legs.bit_count() == 1 or legs in self._decays
 
+    def _is_limited(self, legs: int) -> bool:
+        """Whether a decay's angles can follow cuts on pT, which takes a massless beam for the axis."""
+        collision = self._collision
+        has_limits = any(part & legs == part != legs for part in collision.pt_limits)
+        return has_limits and collision.n_incoming == 2 and not collision.masses[1]
+
+    def _in_order(self, split: tuple[int, int]) -> tuple[int, int]:
+        """By content, so that identical particles split alike however they are numbered."""
+        first, second = sorted(split, key=lambda legs: sorted(self._species[leg] for leg in members(legs)))
+        return first, second
+
     def _decay_steps(self, legs: int) -> Iterator[Step]:
-        splits = [split for split in halves(legs) if all(map(self._is_cluster, split))]
+        splits = [self._in_order(split) for split in halves(legs) if all(map(self._is_cluster, split))]
         for split in splits or [(legs & -legs, legs & (legs - 1))]:  # a contact vertex has no split of its own
             soft = [(a, b) for a, b in (split, split[::-1]) if b.bit_count() == 1 and b & self._radiated]
             for first, second in soft if soft and legs != self._collision.outgoing else [split]:
                 energy = self._collision.pt_limits.get(second, 1.0)
-                angle = {column.ANGLE_SOFTENING: 10 * energy**2 if soft else _FLAT}
+                angle = {
+                    column.ANGLE_SOFTENING: 10 * energy**2 if soft else _FLAT,
+                    column.ALONG_BEAM: self._is_limited(legs),
+                }
                 yield from ((Node(first), Node(second), angle | mass) for mass in self._mass_maps(legs))
 
     def _exchange_steps(self, legs: int) -> Iterator[Step]:
@@ -101,7 +117,12 @@ class _ProcessSteps:
                 pt = max(self._collision.pt_limits.get(part, 0.0) for part in (emitted, rest))
                 softening = 0.5 * pt**2 if pt else 1e-6 * min(self._collision.sqrt_s**2, 1e6)
                 for mass in sorted(self._exchanges.get(rest, ())):
-                    entries = {column.IS_EXCHANGE: 1, column.EXCHANGED: mass**2, column.ANGLE_SOFTENING: softening}
+                    entries = {
+                        column.IS_EXCHANGE: 1,
+                        column.ALONG_BEAM: 1,
+                        column.EXCHANGED: mass**2,
+                        column.ANGLE_SOFTENING: softening,
+                    }
                     yield Node(emitted), Node(rest, rest.bit_count() > 1), entries | self._power_law(legs, 0.0)
 
     def _mass_maps(self, legs: int) -> Iterator[dict[int, float]]:
@@ -125,28 +146,38 @@ def _with_endpoint(collision: Collision, steps: list[Step]) -> list[Step]:
     return steps + [(a, b, entries | softening) for a, b, entries in steps if column.POLE_WIDTH not in entries]
 
 
-def _tabulated(collision: Collision, root: Node, steps_of: Callable[[Node], Iterable[Step]]) -> ChannelDensity:
-    index = {Node(1 << leg): k for k, leg in enumerate(members(collision.outgoing))}
+def _tabulated(
+    collision: Collision, root: Node, steps_of: Callable[[Node], Iterable[Step]], species: Sequence[int] = ()
+) -> ChannelDensity:
+    legs = members(collision.outgoing)
+    index = {Node(1 << leg): k for k, leg in enumerate(legs)}
+    shapes: list[Hashable] = [species[leg] if species else leg for leg in legs]  # equal for nodes that split alike
+    kinds: dict[Hashable, int] = {}
     rows = []
 
     def visit(node: Node) -> int:
         if node not in index:
-            own = (
-                _with_endpoint(collision, list(steps_of(node)))
-                if node == root and collision.radiates
-                else steps_of(node)
-            )
-            steps = [(first, second, visit(first), visit(second), entries) for first, second, entries in own]
+            own = list(steps_of(node))
+            if node == root and collision.radiates:
+                own = _with_endpoint(collision, own)
+            children = [(visit(first), visit(second)) for first, second, _ in own]
+            splits = [
+                (shapes[a], shapes[b], *sorted(step[2].items())) for (a, b), step in zip(children, own, strict=True)
+            ]
             index[node] = len(index)
+            shapes.append((node.on_ladder, frozenset(Counter(splits).items())))
             high = collision.highest_mass(node.legs)
             low = high if node == root and not collision.varies else collision.lowest_mass(node.legs)
-            for first, second, first_index, second_index, entries in steps:
+            for (first, second, entries), pair, split in zip(own, children, splits, strict=True):
                 row = np.zeros(column.N_COLUMNS)
                 row[list(entries)] = list(entries.values())
-                row[[column.PARENT, column.FIRST, column.SECOND]] = index[node], first_index, second_index
+                row[[column.PARENT, column.FIRST, column.SECOND]] = index[node], *pair
                 row[[column.LOWEST, column.HIGHEST]] = low**2, high**2
-                if node == root:
-                    row[column.LEAST_PT] = max(collision.pt_limits.get(part.legs, 0.0) for part in (first, second))
+                row[column.KIND] = kinds.setdefault((shapes[-1], split), len(kinds))
+                if node == root or (row[column.ALONG_BEAM] and not collision.masses[1]):
+                    row[[column.FIRST_PT, column.FIRST_MT]] = collision.transverse_limits(first.legs)
+                    row[[column.SECOND_PT, column.SECOND_MT]] = collision.transverse_limits(second.legs)
+                    row[column.IS_LIMITED] = row[column.FIRST_PT : column.SECOND_MT + 1].any()
                 rows.append(row)
         return index[node]
 
