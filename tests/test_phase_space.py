@@ -106,7 +106,7 @@ def test_channels_that_follow_limits_on_pt_cover_all_that_passes_them(varies):
     for density in (limited, FlatDensity.of(collision)):
         points, weights = inverse_densities(density, rng)
         passes = np.all([pt(points[:, members(legs)].sum(axis=1)) > low for legs, low in limits.items()], axis=0)
-        weights[~passes] = 0
+        weights = np.where(passes, weights / points[:, 0, 0] ** 12, 0)  # or the highest energies would be all
         results.append((weights.mean(), weights.var() / len(weights), passes[points[:, -1, IS_PHYSICAL] > 0].mean()))
     (ours, our_variance, our_share), (flat, flat_variance, flat_share) = results
     assert abs(ours - flat) < 4 * np.sqrt(our_variance + flat_variance) < 0.04 * flat
