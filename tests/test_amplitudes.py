@@ -79,7 +79,7 @@ def test_ward_identity(monkeypatch, process, leg, options):
     physical = Currents._external
 
     def longitudinal(self, line):
-        momentum = self.graph.input(4, kernel.FIRST_LEG_SLOT + LEG_SLOTS * leg + MOMENTUM)
+        momentum = self.graph.input(4, kernel.FIRST_LEG_SLOT + LEG_SLOTS * leg + MOMENTUM, is_real=True)
         return dict.fromkeys(physical(self, line), momentum) if line.legs == 1 << leg else physical(self, line)
 
     monkeypatch.setattr(Currents, "_external", longitudinal)

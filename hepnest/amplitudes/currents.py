@@ -20,7 +20,8 @@ from hepnest.amplitudes.colour import (
 from hepnest.amplitudes.diagrams import Diagrams, Join, Line
 from hepnest.amplitudes.feynman_rules import LEFT, RIGHT, SIZES, FeynmanRules, Field
 from hepnest.amplitudes.graph import Graph, Term, Value, term
-from hepnest.amplitudes.kernel import FIRST_LEG_SLOT, POWER_SLOT, SCALE
+from hepnest.amplitudes.kernel import FIRST_LEG_SLOT, POWER_SLOT
+from hepnest.amplitudes.nodes import SCALE
 from hepnest.amplitudes.wavefunctions import LEG_SLOTS, STATES
 from hepnest.model.particles import FERMION, GLUON, Orders, Particle, Vertex
 from hepnest.numerics.bits import as_bits, members
@@ -57,7 +58,6 @@ class Currents:
         self.graph = Graph()
         self.poles: dict[tuple[int, float, float], int] = {}
         self.lowest_power = min(centre.g_s_power for centre in diagrams.centres)
-        self.only_gluons = all(line.pdg == GLUON for line in diagrams.joins)
         self._diagrams, self._leading_colour = diagrams, leading_colour
         self._rules = FeynmanRules(self.graph)
         self._fermions = as_bits(leg for leg, p in enumerate(diagrams.particles) if p.spin == FERMION)
@@ -70,17 +70,20 @@ class Currents:
         (leg,) = members(line.legs)
         particle = self._diagrams.model.particles[line.pdg]
         colour, slot = external_colour(leg, particle.colour), FIRST_LEG_SLOT + LEG_SLOTS * leg + STATES
-        left = {State(colour, 0, LEFT): self.graph.input(SIZES[particle.spin], slot, line.legs)}
+        left = {
+            State(colour, 0, LEFT): self.graph.input(SIZES[particle.spin], slot, line.legs, particle.spin != FERMION)
+        }
         if particle.spin != FERMION:
             return left
         if particle.mass:
-            return left | {State(colour, 0, RIGHT): self.graph.input(2, slot + 4, line.legs)}
-        return left | {State(colour, line.legs, RIGHT): self.graph.input(2, slot + 6, line.legs)}
+            return left | {State(colour, 0, RIGHT): self.graph.input(2, slot + 8, line.legs)}
+        return left | {State(colour, line.legs, RIGHT): self.graph.input(2, slot + 12, line.legs)}
 
     def _internal(self, line: Line, joins: list[Join]) -> Current:
         legs, particle, width = self._diagrams.propagators[line]
         index = self.poles.setdefault((legs, particle.mass, width), len(self.poles))
-        pole = self.graph.input(1, FIRST_LEG_SLOT + LEG_SLOTS * len(self._diagrams.particles) + index)
+        slot = FIRST_LEG_SLOT + LEG_SLOTS * len(self._diagrams.particles) + 2 * index
+        pole = self.graph.input(1, slot, is_real=not width)
         is_complex = width and self._diagrams.model.complex_mass
         mass = cmath.sqrt(particle.mass * (particle.mass - 1j * width)) if is_complex else particle.mass
         terms: dict[State, list[Term]] = defaultdict(list)
@@ -118,7 +121,7 @@ class Currents:
         """An octet is a U(3) matrix M plus the singlet −Tr M/3, so two of them contract as Tr MM′ − 3 ss′."""
         coloured = [pdg for pdg in vertex.particles if self._diagrams.model.particles[pdg].colour != 1]
         n_gluons = len(coloured) if set(coloured) == {GLUON} else 0  # in a vertex where only they have colour
-        if n_gluons > 2 and (n_singlets or (self.only_gluons and not may_join_gluon_basis(joined))):
+        if n_gluons > 2 and (n_singlets or (self._diagrams.only_gluons and not may_join_gluon_basis(joined))):
             return []
         if particle.colour == 1:
             return [] if n_gluons == 2 and n_singlets == 1 else [(trace(joined), -N_COLOURS if n_singlets == 2 else 1)]
@@ -145,7 +148,7 @@ class Currents:
                 terms[right_handed].setdefault(flow, {}).setdefault((orders, power), []).append(contraction)
         for (weight, factors), (right_handed, by_flow) in itertools.product(self._squares(), sorted(terms.items())):
             nodes = {flow: self._combined(by_orders, factors) for flow, by_orders in by_flow.items()}
-            if self.only_gluons and self._leading_colour:
+            if self._diagrams.only_gluons and self._leading_colour:
                 nodes = {
                     flow: self.graph.result(term(sign, SCALE, self.graph.one, Value(nodes[f])) for sign, f in parts)
                     for flow, parts in gluon_flows(len(self._diagrams.particles)).items()
@@ -166,7 +169,9 @@ class Currents:
         graph, terms = self.graph, []
         for (orders, power), parts in by_orders.items():
             if power or factors[orders] != 1:
-                parts = [term(factors[orders], SCALE, graph.input(1, POWER_SLOT + power), graph.sum(1, parts))]
+                parts = [
+                    term(factors[orders], SCALE, graph.input(1, POWER_SLOT + power, is_real=True), graph.sum(1, parts))
+                ]
             terms += parts
         return graph.result(terms)
 
@@ -179,6 +184,6 @@ class Currents:
                     continue
                 colour = trace(product((a.colour, b.colour)))
                 factor = -N_COLOURS * sign if particle.colour == 8 and a.colour.is_singlet else sign
-                if not self.only_gluons or may_join_gluon_basis(colour):
+                if not self._diagrams.only_gluons or may_join_gluon_basis(colour):
                     contraction = self._rules.contracted(particle.spin, a.hand, factor, value, source)
                     yield a.right_handed | b.right_handed, colour.links, contraction

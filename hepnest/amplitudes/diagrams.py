@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from hepnest.model.particles import PHOTON, Model, Orders, Particle, Vertex
+from hepnest.model.particles import GLUON, PHOTON, Model, Orders, Particle, Vertex
 from hepnest.model.syntax import OrderLimit
 from hepnest.numerics.bits import members
 
@@ -68,6 +68,10 @@ class Diagrams:
                 used.update(part for join in joins for part in join.lines)
         kept = {line: joins for line, joins in self.joins.items() if line in used}
         return replace(self, joins=kept, centres=centres, squared_limits=squared)
+
+    @functools.cached_property
+    def only_gluons(self) -> bool:
+        return all(line.pdg == GLUON for line in self.joins)
 
     @functools.cached_property
     def propagators(self) -> dict[Line, Propagator]:

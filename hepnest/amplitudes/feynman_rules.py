@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hepnest.amplitudes.graph import Graph, Term, Value, term
-from hepnest.amplitudes.kernel import FIRST_LEG_SLOT, OUTER, SCALE, SLASH_LEFT, SLASH_RIGHT, SPINOR_DOT, TWICE_DOT
+from hepnest.amplitudes.kernel import FIRST_LEG_SLOT
+from hepnest.amplitudes.nodes import OUTER, SCALE, SLASH_LEFT, SLASH_RIGHT, SPINOR_DOT, TWICE_DOT
 from hepnest.amplitudes.wavefunctions import LEG_SLOTS, MOMENTUM
 from hepnest.model.particles import FERMION, SCALAR, VECTOR, Vertex
 from hepnest.numerics.bits import members
@@ -133,11 +134,5 @@ class FeynmanRules:
 
     def _combine_momenta(self, *multiples: tuple[int, int]) -> Value:
         graph = self.graph
-        return graph.sum(
-            4,
-            [
-                term(multiple, SCALE, graph.one, graph.input(4, FIRST_LEG_SLOT + LEG_SLOTS * leg + MOMENTUM))
-                for legs, multiple in multiples
-                for leg in members(legs)
-            ],
-        )
+        slots = ((n, FIRST_LEG_SLOT + LEG_SLOTS * leg + MOMENTUM) for legs, n in multiples for leg in members(legs))
+        return graph.sum(4, [term(n, SCALE, graph.one, graph.input(4, slot, is_real=True)) for n, slot in slots])

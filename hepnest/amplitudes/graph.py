@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from hepnest.amplitudes.kernel import I_SLOT, POWER_SLOT, SCALE, TWICE_DOT
+from hepnest.amplitudes.kernel import I_SLOT, POWER_SLOT
+from hepnest.amplitudes.nodes import SCALE, TWICE_DOT
 
 
 class Value(NamedTuple):
@@ -26,6 +27,7 @@ class Node(NamedTuple):
     legs: int
     terms: tuple[Term, ...] = ()
     slot: int = 0
+    is_real_input: bool = False
 
 
 def term(coefficient: complex, product: int, a: Value, b: Value) -> Term:
@@ -36,10 +38,10 @@ class Graph:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self._known: dict[tuple, int] = {}
-        self.one = self.input(1, POWER_SLOT)
+        self.one = self.input(1, POWER_SLOT, is_real=True)
 
-    def input(self, size: int, slot: int, legs: int = 0) -> Value:
-        return Value(self._shared(("input", size, slot), Node(size, legs, slot=slot)))
+    def input(self, size: int, slot: int, legs: int = 0, is_real: bool = False) -> Value:
+        return Value(self._shared(("input", size, slot), Node(size, legs, (), slot, is_real)))
 
     def sum(self, size: int, terms: Iterable[Term]) -> Value:
         merged = self._merged(terms)

@@ -1,116 +1,19 @@
-"""The interpreter of tapes. It is compiled once and serves every process.
+"""The interpreter of tapes, from momenta to squares. It is compiled once and serves every process."""
 
-A tape is a list of nodes, each a sum of products of two earlier values. A value is a scalar, a two-component
-spinor, or a vector held as the matrix V⁰ + V⃗·σ⃗, and takes 1, 2 or 4 complex slots of the workspace.
-"""
-
+from hepnest.amplitudes.nodes import run_nodes
 from hepnest.amplitudes.wavefunctions import LEG_SLOTS, store_leg
 from hepnest.numerics.arrays import Array, Codes2, Floats1, Floats2, Floats3, Ints1
 from hepnest.numerics.jit import inline, kernel, subroutine
 from hepnest.numerics.lorentz import load_momentum, read_legs, square, total
-from hepnest.numerics.memory import load, load_complex, read_column, store, write_column
-from hepnest.numerics.simd import (
-    LANES,
-    ComplexPack,
-    Pack,
-    imaginary_part,
-    make_complex,
-    real_part,
-    splat,
-    sqrt,
-)
-
-# Products, by the size of their result.
-SCALE = 0  # any size: a scalar times a value
-TWICE_DOT, SPINOR_DOT = 1, 2  # 1: 2 a·b of vectors; a₀b₁ − a₁b₀ of spinors of one handedness
-SLASH_LEFT, SLASH_RIGHT = 1, 2  # 2: a vector acts on a spinor of that handedness
-OUTER = 1  # 4: half the current of a right-handed and a left-handed spinor
+from hepnest.numerics.memory import load, read_column, store, write_column
+from hepnest.numerics.simd import LANES, Pack, make_complex, splat, sqrt
 
 # The workspace starts with zero, i and the powers of g_s, then the legs, the propagators and the nodes.
-ZERO_SLOT, I_SLOT, POWER_SLOT, N_POWERS = 0, 1, 2, 13
+ZERO_SLOT, I_SLOT, POWER_SLOT, N_POWERS = 0, 1, 3, 13
 FIRST_LEG_SLOT = POWER_SLOT + N_POWERS
+ROWS_AT_ONCE = 4  # in the colour sum, which is enough independent sums to keep the multipliers busy
 
-
-@inline
-def _zero() -> ComplexPack:
-    return make_complex(0.0, 0.0)
-
-
-@inline
-def _two(work: Array, slot: int) -> tuple[ComplexPack, ComplexPack]:
-    return load_complex(work, slot), load_complex(work, slot + 1)
-
-
-@inline
-def _four(work: Array, slot: int) -> tuple[ComplexPack, ComplexPack, ComplexPack, ComplexPack]:
-    return _two(work, slot) + _two(work, slot + 2)
-
-
-@inline
-def _scalar_node(work: Array, out: int, terms: Array, coefficients: Array, first: int, end: int) -> None:
-    s = _zero()
-    for t in range(first, end):
-        kind, i, j = terms[t, 0], terms[t, 1], terms[t, 2]
-        if kind == TWICE_DOT:
-            a, b = _four(work, i), _four(work, j)
-            value = (a[0] * b[3] + a[3] * b[0]) - (a[1] * b[2] + a[2] * b[1])
-        elif kind == SPINOR_DOT:
-            f, g = _two(work, i), _two(work, j)
-            value = f[0] * g[1] - f[1] * g[0]
-        else:
-            value = load_complex(work, i) * load_complex(work, j)
-        s += coefficients[t] * value
-    store(work, out, s)
-
-
-@inline
-def _spinor_node(work: Array, out: int, terms: Array, coefficients: Array, first: int, end: int) -> None:
-    s0, s1 = _zero(), _zero()
-    for t in range(first, end):
-        kind, i, f = terms[t, 0], terms[t, 1], _two(work, terms[t, 2])
-        if kind == SLASH_LEFT:
-            v = _four(work, i)
-            f0, f1 = v[0] * f[0] + v[1] * f[1], v[2] * f[0] + v[3] * f[1]
-        elif kind == SLASH_RIGHT:
-            v = _four(work, i)
-            f0, f1 = v[3] * f[0] - v[1] * f[1], v[0] * f[1] - v[2] * f[0]
-        else:
-            f0, f1 = load_complex(work, i) * f[0], load_complex(work, i) * f[1]
-        s0, s1 = s0 + coefficients[t] * f0, s1 + coefficients[t] * f1
-    store(work, out, s0)
-    store(work, out + 1, s1)
-
-
-@inline
-def _vector_node(work: Array, out: int, terms: Array, coefficients: Array, first: int, end: int) -> None:
-    s0, s1, s2, s3 = _zero(), _zero(), _zero(), _zero()
-    for t in range(first, end):
-        kind, i, j = terms[t, 0], terms[t, 1], terms[t, 2]
-        a = coefficients[t] * load_complex(work, i)
-        if kind == OUTER:
-            b, left = coefficients[t] * load_complex(work, i + 1), _two(work, j)
-            s0, s1, s2, s3 = s0 - a * left[1], s1 + a * left[0], s2 - b * left[1], s3 + b * left[0]
-        else:
-            v = _four(work, j)
-            s0, s1, s2, s3 = s0 + a * v[0], s1 + a * v[1], s2 + a * v[2], s3 + a * v[3]
-    store(work, out, s0)
-    store(work, out + 1, s1)
-    store(work, out + 2, s2)
-    store(work, out + 3, s3)
-
-
-@subroutine
-def _run_nodes(work: Array, nodes: Array, terms: Array, coefficients: Array) -> None:
-    first = 0
-    for k in range(len(nodes)):
-        size, out, end = nodes[k, 0], nodes[k, 1], nodes[k, 2]
-        if size == 1:
-            _scalar_node(work, out, terms, coefficients, first, end)
-        elif size == 2:
-            _spinor_node(work, out, terms, coefficients, first, end)
-        else:
-            _vector_node(work, out, terms, coefficients, first, end)
-        first = end
+Four = tuple[Pack, Pack, Pack, Pack]
 
 
 @subroutine
@@ -118,65 +21,91 @@ def _store_inputs(work: Array, p: Array, alpha_s: Pack, legs: Array, n_incoming:
     g_s, power = sqrt(12.566370614359172 * alpha_s), splat(1.0)
     store(work, I_SLOT, make_complex(0.0, 1.0))
     for k in range(N_POWERS):
-        store(work, POWER_SLOT + k, make_complex(power, 0.0))
+        store(work, POWER_SLOT + k, power)
         power *= g_s
     for leg in range(len(legs)):
-        slot = FIRST_LEG_SLOT + LEG_SLOTS * leg
-        store_leg(work, slot, load_momentum(p, 4 * leg), legs[leg, 0], legs[leg, 1], leg < n_incoming)
+        slot, momentum = FIRST_LEG_SLOT + LEG_SLOTS * leg, load_momentum(p, 4 * leg)
+        store_leg(work, slot, momentum, legs[leg, 0], legs[leg, 1], leg < n_incoming, legs[leg, 2] != 0)
     for k in range(len(poles)):
         offset, width = square(total(p, int(poles[k, 0]), n_incoming)) - poles[k, 1], poles[k, 2]
         norm = poles[k, 3] / (offset * offset + width * width)
-        store(work, FIRST_LEG_SLOT + LEG_SLOTS * len(legs) + k, make_complex(offset * norm, -width * norm))
+        store(work, FIRST_LEG_SLOT + LEG_SLOTS * len(legs) + 2 * k, make_complex(offset * norm, -width * norm))
 
 
 @inline
-def _overlap(a: ComplexPack, b: ComplexPack) -> Pack:
-    return real_part(a) * real_part(b) + imaginary_part(a) * imaginary_part(b)
+def _add_products(s: Four, a: Four, b: Four) -> Four:
+    return s[0] + a[0] * b[0], s[1] + a[1] * b[1], s[2] + a[2] * b[2], s[3] + a[3] * b[3]
 
 
 @inline
-def _colour_sum(work: Array, amplitudes: Array, triangle: Array) -> Pack:
-    summed = splat(0.0)
-    for i in range(len(amplitudes)):
-        row = _zero()
+def _colour_sums(scratch: Array, at: int, triangle: Array) -> Four:
+    """Of four rows of amplitudes, which start `at` a slot and are stored by flow."""
+    zeros = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
+    sums = zeros
+    for i in range(len(triangle)):
+        products = zeros
         for j in range(i + 1):
-            row += triangle[i, j] * load_complex(work, amplitudes[j])
-        summed += _overlap(row, load_complex(work, amplitudes[i]))
-    return summed
+            c = splat(triangle[i, j])
+            products = _add_products(products, (c, c, c, c), load_momentum(scratch, at + 4 * j))
+        sums = _add_products(sums, products, load_momentum(scratch, at + 4 * i))
+    return sums
+
+
+@subroutine
+def _add_squares(work: Array, parts: Array, weights: Array, columns: Array, triangle: Array, sums: Array) -> None:
+    """`sums` starts with room for four rows of amplitudes."""
+    n_flows = parts.shape[1]
+    for row in range(0, len(parts), ROWS_AT_ONCE):
+        for flow in range(n_flows):
+            for k in range(ROWS_AT_ONCE):
+                store(sums, 4 * flow + k, load(work, parts[row + k, flow]))
+        squares = _colour_sums(sums, 0, triangle)
+        for k in range(ROWS_AT_ONCE):
+            at = 4 * n_flows + columns[row + k]
+            store(sums, at, load(sums, at) + weights[row + k] * squares[k])
+
+
+@subroutine
+def _add_squares_by_flow(work: Array, parts: Array, weights: Array, sums: Array) -> None:
+    n_flows = parts.shape[1]
+    for flow in range(n_flows):
+        summed = splat(0.0)
+        for row in range(len(parts)):
+            part = load(work, parts[row, flow])
+            summed += weights[row] * part * part
+        store(sums, 4 * n_flows + flow, summed)
 
 
 @kernel
 def run_tape(
     momenta: Floats3,
     alpha_s: Floats1,
-    legs: Floats2,  # 2s + 1 and mass
+    legs: Floats2,  # 2s + 1, the mass, and whether a vector is circularly polarised
     n_incoming: int,
+    g_s_power: int,  # that the tape leaves out
     poles: Floats2,  # legs, M², MΓ and a factor
-    nodes: Codes2,  # size, slot and the end of its terms
-    terms: Codes2,  # product and two slots
+    nodes: Codes2,
+    terms: Codes2,
     coefficients: Floats1,
-    amplitudes: Codes2,  # slots, by helicity and flow
-    weights: Floats1,  # by helicity
-    columns: Ints1,  # the column of `out` to which each helicity adds
+    parts: Codes2,  # slots, by flow, with a row for the real or imaginary part of each helicity
+    weights: Floats1,  # by row
+    columns: Ints1,  # the column of `out` to which each row adds
     triangle: Floats2,  # of the colour matrix; if empty, flows are squared apart into their own columns
     work: Floats1,
     scratch: Floats1,
     out: Floats2,
 ) -> None:
-    sums = 4 * len(legs)
+    first_sum = 4 * parts.shape[1]
     for row in range(0, len(momenta), LANES):
         read_legs(momenta, row, len(legs), scratch)
         _store_inputs(work, scratch, read_column(alpha_s, row, 0), legs, n_incoming, poles)
-        _run_nodes(work, nodes, terms, coefficients)
+        run_nodes(work, nodes, terms, coefficients)
+        if len(triangle):
+            for column in range(out.shape[1]):
+                store(scratch, first_sum + column, splat(0.0))
+            _add_squares(work, parts, weights, columns, triangle, scratch)
+        else:
+            _add_squares_by_flow(work, parts, weights, scratch)
+        coupling = load(work, POWER_SLOT + g_s_power)
         for column in range(out.shape[1]):
-            store(scratch, sums + column, splat(0.0))
-        for h in range(len(amplitudes)):
-            if len(triangle):
-                at = sums + columns[h]
-                store(scratch, at, load(scratch, at) + weights[h] * _colour_sum(work, amplitudes[h], triangle))
-            else:
-                for flow in range(amplitudes.shape[1]):
-                    a = load_complex(work, amplitudes[h, flow])
-                    store(scratch, sums + flow, load(scratch, sums + flow) + weights[h] * _overlap(a, a))
-        for column in range(out.shape[1]):
-            write_column(out, row, column, load(scratch, sums + column))
+            write_column(out, row, column, coupling * coupling * load(scratch, first_sum + column))

@@ -1,124 +1,112 @@
-"""A graph of currents, unrolled over helicities into the integer arrays that the kernel follows."""
+"""A list of values, and the integer arrays that make the kernel compute some of them."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from hepnest.amplitudes.currents import Currents, n_open_helicities
-from hepnest.amplitudes.diagrams import Diagrams
-from hepnest.amplitudes.graph import Node
-from hepnest.amplitudes.kernel import FIRST_LEG_SLOT, ZERO_SLOT
-from hepnest.amplitudes.wavefunctions import LEG_SLOTS
-from hepnest.numerics.arrays import Array
+from hepnest.amplitudes.kernel import ROWS_AT_ONCE, ZERO_SLOT
+from hepnest.amplitudes.nodes import REAL
+from hepnest.numerics.arrays import Array, Ints1, Ints2
+from hepnest.numerics.jit import kernel
+
+ABSENT = -1  # an amplitude
+_WIDEST, _UNUSED = 8, -1
 
 
-@dataclass(frozen=True)
-class Tape:
+class Tape(NamedTuple):
     """See `run_tape` for the columns."""
 
     nodes: Array
     terms: Array
     coefficients: Array
-    amplitudes: Array
+    parts: Array
+    helicities: Array  # of each row of `parts`. Rows of zeros fill it up, and repeat the last
     n_slots: int
 
-    def keeping(self, helicities: Array) -> "Tape":
-        """The tape for some rows of `amplitudes`, without the nodes that they do not need."""
-        sizes, slots, ends = self.nodes.T.astype(int)
-        counts = np.diff(ends, prepend=0)
-        needed = np.zeros(self.n_slots, dtype=bool)
-        needed[self.amplitudes[helicities]] = True
-        n_needed = -1
-        while needed.sum() > n_needed:
-            n_needed = needed.sum()
-            live_terms = np.repeat(needed[slots], counts)
-            needed[self.terms[live_terms, 1:]] = True
-        live = needed[slots]
-        moved = np.arange(self.n_slots, dtype=np.uint32)
-        moved[slots[live]] = slots[0] + _starts(sizes[live])
-        terms = self.terms[live_terms]
-        terms[:, 1:] = moved[terms[:, 1:]]
-        nodes = _codes(sizes[live], moved[slots[live]], np.cumsum(counts[live]))
-        n_slots = int(slots[0] + sizes[live].sum())
-        return Tape(nodes, terms, self.coefficients[live_terms], moved[self.amplitudes[helicities]], n_slots)
+
+@dataclass(frozen=True)
+class Values:
+    """Each is made before it is used. Terms and amplitudes refer to values by their position."""
+
+    sizes: Array
+    is_real: Array
+    input_slots: Array  # 0 for a computed value
+    n_terms: Array
+    terms: Array
+    coefficients: Array
+    amplitudes: Array  # by helicity and flow
+    first_free_slot: int
+
+    def tape(self, helicities: Array) -> Tape:
+        """For some rows of `amplitudes`, with only the values that they need."""
+        amplitudes = self.amplitudes[helicities]
+        has_real_part = amplitudes != ABSENT
+        slots, n_slots = self._slots(amplitudes[has_real_part])
+        live = slots >= self.first_free_slot
+        live_terms = np.repeat(live, self.n_terms)
+        products, a, b = self.terms.compress(live_terms, axis=0).T
+        has_part = np.stack([has_real_part, has_real_part & ~self.is_real[amplitudes]], axis=1)
+        parts = np.where(has_part, slots[amplitudes][:, None] + [[0], [1]], ZERO_SLOT)
+        rows, sides = np.nonzero(has_part.any(axis=2))
+        padding = np.full((-len(rows) % ROWS_AT_ONCE, parts.shape[2]), ZERO_SLOT)
+        return Tape(
+            _codes((self.sizes + REAL * self.is_real)[live], slots[live], np.cumsum(self.n_terms[live])),
+            _codes(products, slots[a], slots[b]),
+            self.coefficients[live_terms],
+            np.concatenate([parts[rows, sides], padding]).astype(np.uint32),
+            np.append(rows, rows[-1:].repeat(len(padding))),
+            n_slots,
+        )
+
+    def _slots(self, outputs: Array) -> tuple[Array, int]:
+        last_use, slots, ends = np.full(len(self.sizes), _UNUSED), self.input_slots.copy(), np.cumsum(self.n_terms)
+        last_use[outputs] = len(self.terms)
+        free = np.empty((_WIDEST + 1, len(slots)), dtype=int), np.zeros(_WIDEST + 1, dtype=int)
+        values = n_slots_of(self.sizes, self.is_real), ends - self.n_terms, ends, self.terms
+        return slots, _assign_slots(*values, last_use, *free, slots, self.first_free_slot)
 
 
-def unroll(diagrams: Diagrams, currents: Currents, flows: list[int]) -> Tape:
-    """Each node is repeated for the helicities of its own legs, and no others."""
-    graph = currents.graph.nodes
-    sizes, legs, slots = np.array([(node.size, node.legs, node.slot) for node in graph]).T
-    sets, legs = np.unique(legs, return_inverse=True)
-    local, examples = _helicity_indices(_digits(diagrams), sets)
-    computed = np.flatnonzero(slots == 0)
-    copies = local.max(axis=1)[legs[computed]] + 1
-    first_slot = FIRST_LEG_SLOT + LEG_SLOTS * len(diagrams.particles) + len(currents.poles)
-    slots[computed] = first_slot + _starts(copies * sizes[computed])
-
-    def slot(node: Array, helicity: Array) -> Array:
-        return slots[node] + sizes[node] * local[legs[node], helicity]
-
-    node = np.repeat(computed, copies)
-    helicity = examples[legs[node], _positions(copies)]
-    first_terms, counts, table = _term_table(graph)
-    rows = np.repeat(first_terms[node], counts[node]) + _positions(counts[node])
-    products, a, b = table[:, :3].astype(np.int32).T
-    of_term = np.repeat(helicity, counts[node])
-    every = np.arange(local.shape[1])
-    amplitudes = [
-        _codes(*(slot(np.array(nodes[f]), every) if f in nodes else np.full_like(every, ZERO_SLOT) for f in flows))
-        for nodes, _, _ in currents.amplitudes
-    ]
-    return Tape(
-        nodes=_codes(sizes[node], slot(node, helicity), np.cumsum(counts[node])),
-        terms=_codes(products[rows], slot(a[rows], of_term), slot(b[rows], of_term)),
-        coefficients=table[rows, 3],
-        amplitudes=np.concatenate(amplitudes),
-        n_slots=int(first_slot + sizes[node].sum()),
-    )
-
-
-def helicity_table(diagrams: Diagrams, currents: Currents) -> tuple[Array, Array]:
-    """The helicities of the legs, and the weight, for each row of an unrolled tape's `amplitudes`."""
-    digits, tables = _digits(diagrams).T, []
-    for amplitudes in currents.amplitudes:
-        states = digits + (amplitudes.right_handed >> np.arange(digits.shape[1]) & 1)
-        tables.append(np.array([-1, 1, 0])[states])
-    # An outgoing particle's state is that of an incoming one with the opposite helicity.
-    signs = [(p.spin > 1) * (1 if leg < diagrams.n_incoming else -1) for leg, p in enumerate(diagrams.particles)]
-    weights = np.repeat([amplitudes.weight for amplitudes in currents.amplitudes], len(digits))
-    return (np.concatenate(tables) * signs).astype(np.int8), weights
-
-
-def _digits(diagrams: Diagrams) -> Array:
-    """(legs, overall helicities): the state of each leg."""
-    counts = [n_open_helicities(particle) for particle in diagrams.particles]
-    return np.indices(counts, dtype=np.int32).reshape(len(counts), -1)
-
-
-def _helicity_indices(digits: Array, sets: Array) -> tuple[Array, Array]:
-    """For each set of legs: its own index within each overall helicity, and an overall one for each own index."""
-    local = np.zeros((len(sets), digits.shape[1]), dtype=np.int32)
-    for leg, digit in enumerate(digits):
-        inside = (sets >> leg & 1).astype(bool)
-        local[inside] = local[inside] * (digit.max() + 1) + digit
-    examples = np.zeros_like(local)
-    np.put_along_axis(examples, local, np.arange(digits.shape[1]), axis=1)
-    return local, examples
-
-
-def _term_table(graph: list[Node]) -> tuple[Array, Array, Array]:
-    counts = np.array([len(node.terms) for node in graph])
-    return _starts(counts), counts, np.array([t for node in graph for t in node.terms], dtype=float).reshape(-1, 4)
-
-
-def _starts(lengths: Array) -> Array:
-    return np.cumsum(lengths) - lengths
-
-
-def _positions(lengths: Array) -> Array:
-    """0, 1, ... within each of several runs laid end to end."""
-    return np.arange(lengths.sum()) - np.repeat(_starts(lengths), lengths)
+def n_slots_of(sizes: Array, is_real: Array) -> Array:
+    return sizes * (2 - is_real)
 
 
 def _codes(*columns: Array) -> Array:
     return np.stack(columns, axis=1, dtype=np.uint32, casting="unsafe")
+
+
+@kernel
+def _assign_slots(
+    widths: Ints1,
+    starts: Ints1,
+    ends: Ints1,
+    terms: Ints2,
+    last_use: Ints1,  # a term
+    free: Ints2,  # a stack of slots for each width
+    n_free: Ints1,
+    slots: Ints1,
+    first_free: int,
+) -> int:
+    """A slot is reused after its value's last use, which keeps the workspace in the cache. Returns its size."""
+    for value in range(len(widths) - 1, -1, -1):
+        for t in range(starts[value], ends[value] if last_use[value] != _UNUSED else 0):
+            for operand in terms[t, 1:]:
+                last_use[operand] = max(last_use[operand], t)
+    n_slots = first_free
+    for value in range(len(widths)):
+        if slots[value] or last_use[value] == _UNUSED:
+            continue
+        # A node reads all that it needs before it writes, so it may take the slot of an operand.
+        for t in range(starts[value], ends[value]):
+            for operand in terms[t, 1:]:
+                if last_use[operand] == t and slots[operand] >= first_free:
+                    free[widths[operand], n_free[widths[operand]]] = slots[operand]
+                    n_free[widths[operand]] += 1
+                    last_use[operand] = _UNUSED
+        width = widths[value]
+        if n_free[width]:
+            n_free[width] -= 1
+            slots[value] = free[width, n_free[width]]
+        else:
+            slots[value], n_slots = n_slots, n_slots + width
+    return n_slots

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hepnest.amplitudes.amplitude import Amplitude, draw_columns
+from hepnest.amplitudes.amplitude import Amplitude
 from hepnest.amplitudes.colour import colour_tags, links_of
 from hepnest.amplitudes.diagrams import Diagrams, Propagator
+from hepnest.amplitudes.helicity_sum import draw_columns
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.bits import members
 from hepnest.numerics.lorentz import METRIC
@@ -32,7 +33,7 @@ class TreeAmplitude:
 
     @property
     def cost(self) -> float:
-        return 1e-7 + 1.5e-9 * self._full.n_operations
+        return 1e-7 + 7e-10 * self._full.n_operations
 
     def __call__(self, points: Array, alpha_s: Array) -> Array:
         squared = self._full(points, alpha_s)

@@ -6,7 +6,7 @@ import numpy as np
 
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.jit import inline, subroutine
-from hepnest.numerics.memory import load, read_column, store, write_column
+from hepnest.numerics.memory import load, read_four_columns, store, write_four_columns
 from hepnest.numerics.simd import Pack, fma, splat
 
 METRIC = np.array([1.0, -1.0, -1.0, -1.0])  # for arrays of momenta, outside kernels
@@ -46,14 +46,12 @@ def store_momentum(work: Array, slot: int, p: Momentum) -> None:
 
 @subroutine
 def read_leg(momenta: Array, row: int, leg: int) -> Momentum:
-    e, x = read_column(momenta, row, 4 * leg), read_column(momenta, row, 4 * leg + 1)
-    return e, x, read_column(momenta, row, 4 * leg + 2), read_column(momenta, row, 4 * leg + 3)
+    return read_four_columns(momenta, row, 4 * leg)
 
 
 @subroutine
 def write_leg(momenta: Array, row: int, leg: int, p: Momentum) -> None:
-    for k in range(4):
-        write_column(momenta, row, 4 * leg + k, p[k])
+    write_four_columns(momenta, row, 4 * leg, p)
 
 
 @subroutine

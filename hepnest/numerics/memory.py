@@ -3,7 +3,7 @@
 Positions that differ from lane to lane are packs of whole numbers, so there is no integer pack type.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.simd import LANES, VECTOR, complex_, lane, real
 
-_INDEX = ir.IntType(64)
+_INDEX, _FOUR = ir.IntType(64), ir.VectorType(ir.DoubleType(), 4)
 
 
 def workspace(n_packs: int) -> Array:
@@ -30,8 +30,7 @@ def _view(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 def _slots(context: Any, builder: Any, signature: Any, values: Any, width: int) -> list[Any]:
     first = builder.bitcast(_view(context, builder, signature, values).data, VECTOR.as_pointer())
-    start = builder.mul(values[1], _INDEX(width))
-    return [builder.gep(first, [builder.add(start, _INDEX(k))]) for k in range(width)]
+    return [builder.gep(first, [builder.add(values[1], _INDEX(k))]) for k in range(width)]
 
 
 @intrinsic
@@ -44,7 +43,7 @@ def load(typing: Any, work: Any, slot: Any) -> Any:
 
 @intrinsic
 def load_complex(typing: Any, work: Any, slot: Any) -> Any:
-    """Complex slots are twice as wide as real ones, and are counted on their own."""
+    """A complex pack takes two slots."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         parts = [builder.load(slot, align=8) for slot in _slots(context, builder, signature, values, 2)]
@@ -115,6 +114,44 @@ scatter = _writer(_scattered, real)  # (array, positions, offset, value)
 scatter_add = _writer(_scattered, real, add=True)
 read_column = _reader(_in_column, types.int64)  # (array, first row, column)
 write_column = _writer(_in_column, types.int64)  # (array, first row, column, value)
+
+
+def _fours(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    return [builder.bitcast(at, _FOUR.as_pointer()) for at in _in_column(context, builder, signature, values)]
+
+
+def _shuffled(builder: Any, pair: Sequence[Any], lanes: Sequence[int]) -> Any:
+    return builder.shuffle_vector(*pair, ir.VectorType(ir.IntType(32), len(lanes))(list(lanes)))
+
+
+def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    even, odd = ([_shuffled(builder, rows[k : k + 2], (j, j + 4, j + 2, j + 6)) for k in (0, 2)] for j in (0, 1))
+    return [_shuffled(builder, pair, (j, j + 1, j + 4, j + 5)) for j in (0, 2) for pair in (even, odd)]
+
+
+@intrinsic
+def read_four_columns(typing: Any, array: Any, row: Any, column: Any) -> Any:
+    """As `read_column`, with whole rows loaded at once and transposed in two blocks of four lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows = [builder.load(at, align=8) for at in _fours(context, builder, signature, values)]
+        halves = zip(_transposed(builder, rows[:4]), _transposed(builder, rows[4:]), strict=True)
+        packs = [_shuffled(builder, pair, range(LANES)) for pair in halves]
+        return context.make_tuple(builder, signature.return_type, packs)
+
+    return types.UniTuple(real, 4)(array, types.int64, types.int64), generate
+
+
+@intrinsic
+def write_four_columns(typing: Any, array: Any, row: Any, column: Any, packs: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        columns = cgutils.unpack_tuple(builder, values[3])
+        halves = ([_shuffled(builder, (pack, pack), range(k, k + 4)) for pack in columns] for k in (0, 4))
+        rows = [row for half in halves for row in _transposed(builder, half)]
+        for row, at in zip(rows, _fours(context, builder, signature, values), strict=True):
+            builder.store(row, at, align=8)
+
+    return types.void(array, types.int64, types.int64, types.UniTuple(real, 4)), generate
 
 
 def searcher(size: int) -> Any:

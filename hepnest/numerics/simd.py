@@ -4,6 +4,7 @@ LLVM will not vectorise a loop that follows a tape, because it cannot rule out a
 vectors from the start, and formulas written on them read as scalar maths.
 """
 
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -93,6 +94,15 @@ def _multiply(builder: Any, a: Any, b: Any) -> Any:
     return builder.fsub(rr, ii, flags=_FUSE), builder.fadd(ri, ir_, flags=_FUSE)
 
 
+def _add_product(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    parts = list(total)
+    for (i, x), (j, y) in itertools.product(enumerate(a), enumerate(b)):
+        if (k := (i + j) % 2) < len(parts):
+            combine = builder.fsub if i + j == 2 else builder.fadd
+            parts[k] = combine(parts[k], builder.fmul(x, y, flags=_FUSE), flags=_FUSE)
+    return parts
+
+
 def _divide(builder: Any, a: Any, b: Any) -> Any:
     (denominator,) = b
     return [builder.fdiv(x, denominator) for x in a]
@@ -175,6 +185,9 @@ maximum = _binary(_keep_if(">"))  # the second argument, if either is NaN
 minimum = _binary(_keep_if("<"))
 fma = _ternary(_llvm("fma"))
 where = _ternary(lambda builder, flags, a, b: [builder.select(flags[0], a[0], b[0])])
+
+# total + a b in fused steps, which need no spare registers. A real total takes the real part.
+add_product = intrinsic(lambda typing, total, a, b: (total(total, a, b), _emit(_add_product)))
 
 make_complex = _binary(lambda builder, a, b: a + b, complex_)
 conjugate = _unary(lambda builder, a: (a[0], builder.fneg(a[1])), complex_)
