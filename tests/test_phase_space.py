@@ -104,13 +104,14 @@ def test_channels_that_follow_limits_on_pt_cover_all_that_passes_them(varies):
     limited = process_channels(replace(collision, pt_limits=limits), poles, 0b101100, species=[1, 1, 2, 2, 3, 4])
     results = []
     for density in (limited, FlatDensity.of(collision)):
-        points, weights = inverse_densities(density, rng)
-        passes = np.all([pt(points[:, members(legs)].sum(axis=1)) > low for legs, low in limits.items()], axis=0)
-        weights = np.where(passes, weights / points[:, 0, 0] ** 12, 0)  # or the highest energies would be all
-        results.append((weights.mean(), weights.var() / len(weights), passes[points[:, -1, IS_PHYSICAL] > 0].mean()))
-    (ours, our_variance, our_share), (flat, flat_variance, flat_share) = results
+        for _ in range(3):
+            points, weights = inverse_densities(density, rng, 100_000)
+            weights *= np.all([pt(points[:, members(legs)].sum(axis=1)) > low for legs, low in limits.items()], axis=0)
+            density = density.fit(points[weights > 0], weights[weights > 0])
+        results.append((weights.mean(), weights.var() / len(weights), np.mean(weights > 0)))
+    (ours, our_variance, share), (flat, flat_variance, _) = results
     assert abs(ours - flat) < 4 * np.sqrt(our_variance + flat_variance) < 0.04 * flat
-    assert our_share > flat_share
+    assert share > 0.85
 
 
 @pytest.mark.parametrize(
