@@ -231,6 +231,19 @@ def test_numbers_of_any_size_are_written_in_full(tmp_path, scale):
     assert read_lhe(events.path)[1][0].eventinfo.scale == pytest.approx(scale, rel=1e-11, abs=0)
 
 
+def test_text_keeps_twelve_digits_and_whole_ids(tmp_path):
+    events, rng = Process("e+ e- > mu+ mu-", 10).generate(3000, seed=0), np.random.default_rng(0)
+    shape = events.momenta.shape
+    digits = np.floor(rng.uniform(1, 10, shape) * (places := 10.0 ** rng.integers(0, 15, shape))) / places
+    digits = np.where(rng.random(shape) < 0.1, 10 - 10 ** rng.uniform(-15, -9, shape), digits)
+    events.momenta[:] = rng.choice([-1, 1], shape) * digits * 10.0 ** rng.integers(-12, 14, shape)
+    events.pdg[:] = rng.choice([-1, 1], shape[:2]) * np.rint(10 ** rng.uniform(0, 10, shape[:2]))
+    events.write(tmp_path / "a.lhe")
+    particles = [particle for event in read_lhe(tmp_path / "a.lhe")[1] for particle in event.particles]
+    assert [p.id for p in particles] == events.pdg.ravel().tolist()
+    np.testing.assert_allclose([(p.e, p.px, p.py, p.pz) for p in particles], events.momenta.reshape(-1, 4), 5.01e-12)
+
+
 def test_a_decay_is_written(tmp_path):
     file = Process("t > b e+ ve").generate(50, output=tmp_path / "t.lhe", seed=0)
     init, events = read_lhe(file.path)

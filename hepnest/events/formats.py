@@ -27,12 +27,13 @@ class Format(NamedTuple):
     write: Callable[[Path, RunInfo, Iterable[EventBatch], Runner], None]
     reader: Callable[[Path], Reader]
     needs_colour_flows: bool = False
+    chunk: int = 4096  # events that are written at once: few, so that their text stays in the cache
 
 
 _FORMATS = {
     ".lhe": Format(functools.partial(write_lhe, compressed=False), LheReader, True),
     ".lhe.gz": Format(functools.partial(write_lhe, compressed=True), LheReader, True),
-    ".root": Format(write_root, RootReader),
+    ".root": Format(write_root, RootReader, chunk=32_768),  # a basket
     ".hepmc": Format(functools.partial(write_hepmc, compressed=False), HepmcReader),
     ".hepmc.gz": Format(functools.partial(write_hepmc, compressed=True), HepmcReader),
 }

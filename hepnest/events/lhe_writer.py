@@ -1,35 +1,40 @@
 """Les Houches event files, version 3.0, in the subset that Pythia, Herwig, MadAnalysis and pylhe all read."""
 
-import functools
 import html
 import itertools
 from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from isal import igzip
+from isal import igzip_lib
 
 from hepnest.events.lines import HELICITY, lines_of
-from hepnest.events.number_text import FLOAT_WIDTH, put_float, put_integer, put_short_float, put_text
+from hepnest.events.number_text import FLOAT_WIDTH, INTEGER_WIDTH, OVERSHOOT, put_float, put_integer, put_text
 from hepnest.events.record import EventBatch, RunInfo, weight_kind
 from hepnest.events.run_text import run_text
-from hepnest.numerics.arrays import Bytes1, Bytes2, Floats2, Ints1, Ints2, floats
-from hepnest.numerics.jit import kernel
+from hepnest.numerics.arrays import Array, Bytes1, Floats2, Ints1, Ints2, floats
+from hepnest.numerics.jit import inline, kernel
 from hepnest.numerics.runner import Runner
 
 FIRST_WEIGHT_ID = 1001
-_OPEN, _CLOSE, _NO_LIFETIME, _LINE_END = map(tuple, (b"<event>\n", b"</event>\n", b" 0.", b".\n"))
-_OPEN_WEIGHTS, _CLOSE_WEIGHTS, _CLOSE_WEIGHT = map(tuple, (b"<rwgt>\n", b"</rwgt>\n", b" </wgt>\n"))
-_LONGEST_LINE = 140 + 5 * (FLOAT_WIDTH + 1)
+_DIGITS, _WEIGHT_DIGITS = 12, 8
+_OPEN, _CLOSE, _LINE_END = map(tuple, (b"<event>\n", b"</event>\n", b"\n"))
+_OPEN_WEIGHTS, _CLOSE_WEIGHTS = map(tuple, (b"<rwgt>\n", b"</rwgt>\n"))
+_OPEN_WEIGHT, _AFTER_ID, _CLOSE_WEIGHT = map(tuple, (b'<wgt id="', b'">', b" </wgt>\n"))
+_LONGEST_LINE = 8 * INTEGER_WIDTH + 5 * FLOAT_WIDTH + OVERSHOOT
 
 
 def write_lhe(path: Path, run: RunInfo, batches: Iterable[EventBatch], runner: Runner, compressed: bool) -> None:
-    # Each batch is a gzip member of its own, so threads can compress. A fixed time stamp fixes the bytes.
-    pack = functools.partial(igzip.compress, compresslevel=1, mtime=0) if compressed else memoryview
+    pack = _gzip_member if compressed else memoryview
     with path.open("wb") as file, runner.results(lambda batch: pack(_event_text(run, batch)), batches) as chunks:
         file.write(pack(_preamble(run).encode("ascii", "xmlcharrefreplace")))
         file.writelines(chunks)
         file.write(pack(b"</LesHouchesEvents>\n"))
+
+
+def _gzip_member(text: bytes | memoryview) -> bytes:
+    """Each batch is one, so threads can compress. Only recent events match, so a short window is faster and smaller."""
+    return igzip_lib.compress(text, level=1, flag=igzip_lib.COMP_GZIP, hist_bits=12)
 
 
 def _preamble(run: RunInfo) -> str:
@@ -73,35 +78,37 @@ def _event_text(run: RunInfo, batch: EventBatch) -> memoryview:
     lines = lines_of(batch, len(run.beam_pdg))
     text = np.empty((len(lines.codes) + 2 * len(batch)) * _LONGEST_LINE + 60 * batch.variations.size, dtype=np.uint8)
     heads = np.stack([batch.weights, batch.mu_f, np.full(len(batch), run.alpha_qed), batch.alpha_s], axis=1)
-    tags = np.array([f'<wgt id="{FIRST_WEIGHT_ID + k}">'.ljust(16) for k in range(batch.variations.shape[1])], "S16")
-    return text[: _put_events(*lines, heads, floats(batch.variations), tags.view(np.uint8).reshape(-1, 16), text)].data
+    return text[: _put_events(*lines, heads, floats(batch.variations), text)].data
 
 
 @kernel
 def _put_events(
-    counts: Ints1, codes: Ints2, numbers: Floats2, heads: Floats2, variations: Floats2, tags: Bytes2, text: Bytes1
+    counts: Ints1, codes: Ints2, numbers: Floats2, heads: Floats2, variations: Floats2, text: Bytes1
 ) -> int:
-    at, line = 0, 0
+    at, line = 0, np.uint64(0)
     for event in range(len(counts)):
-        at = put_integer(text, put_integer(text, put_text(text, at, _OPEN), counts[event], 2), 1, 2)
-        for k in range(heads.shape[1]):
-            at = put_float(text, at, heads[event, k])
-        at = put_text(text, at, _LINE_END[1:])
+        at = put_integer(text, put_integer(text, put_text(text, at, _OPEN), counts[event]), 1)
+        for value in heads[event]:
+            at = put_float(text, at, value, _DIGITS)
+        at = put_text(text, at, _LINE_END)
         for _ in range(counts[event]):
             for k in range(HELICITY):
-                at = put_integer(text, at, codes[line, k], 8 if k == 0 else 2 if k < 4 else 3)
-            for k in range(numbers.shape[1]):
-                at = put_float(text, at, numbers[line, k])
-            at = put_text(
-                text, put_integer(text, put_text(text, at, _NO_LIFETIME), codes[line, HELICITY], 2), _LINE_END
-            )
-            line += 1
+                at = put_integer(text, at, codes[line, k])
+            for value in numbers[line]:
+                at = put_float(text, at, value, _DIGITS)
+            at = put_text(text, put_integer(text, put_integer(text, at, 0), codes[line, HELICITY]), _LINE_END)
+            line += np.uint64(1)
         if variations.shape[1]:
-            at = put_text(text, at, _OPEN_WEIGHTS)
-            for k in range(variations.shape[1]):
-                for position in range(tags.shape[1]):
-                    text[np.uint64(at + position)] = tags[k, position]
-                at = put_text(text, put_short_float(text, at + tags.shape[1], variations[event, k]), _CLOSE_WEIGHT)
-            at = put_text(text, at, _CLOSE_WEIGHTS)
+            at = _put_weights(text, at, variations[event])
         at = put_text(text, at, _CLOSE)
     return at
+
+
+@inline
+def _put_weights(text: Array, at: int, weights: Array) -> int:
+    at = put_text(text, at, _OPEN_WEIGHTS)
+    for k in range(len(weights)):
+        end = put_integer(text, at + len(_OPEN_WEIGHT) - 1, FIRST_WEIGHT_ID + k)
+        put_text(text, at, _OPEN_WEIGHT)  # over the space before the id
+        at = put_text(text, put_float(text, put_text(text, end, _AFTER_ID), weights[k], _WEIGHT_DIGITS), _CLOSE_WEIGHT)
+    return put_text(text, at, _CLOSE_WEIGHTS)

@@ -11,8 +11,6 @@ from hepnest.events.record import EventBatch, RunInfo
 from hepnest.numerics.runner import Runner
 from hepnest.storage.atomic import atomic_path
 
-_CHUNK = 16_384  # events that are formatted at once, and that make a basket in ROOT
-
 Write = Callable[[RunInfo, Iterable[EventBatch]], None]
 
 
@@ -27,21 +25,21 @@ def event_writer(path: str | os.PathLike, has_colour_flows: bool, runner: Runner
 
     def write(run: RunInfo, batches: Iterable[EventBatch]) -> None:
         with runner.progress("Writing", run.n_events) as show:
-            file_format.write(partial, run, _in_chunks(batches, show), runner)
+            file_format.write(partial, run, _in_chunks(batches, file_format.chunk, show), runner)
 
     with atomic_path(Path(path).expanduser()) as partial:
         yield write
 
 
-def _in_chunks(batches: Iterable[EventBatch], show: Callable[[float], object]) -> Iterator[EventBatch]:
+def _in_chunks(batches: Iterable[EventBatch], size: int, show: Callable[[float], object]) -> Iterator[EventBatch]:
     """Chunks of one size, so that a file's bytes depend on its events alone."""
     pending: list[EventBatch] = []
     n_done = n_pending = 0
     for batch in batches:
-        while n_pending + len(batch) >= _CHUNK:
-            yield EventBatch.joined([*pending, batch[: _CHUNK - n_pending]])
-            batch, pending, n_pending = batch[_CHUNK - n_pending :], [], 0
-            show(n_done := n_done + _CHUNK)
+        while n_pending + len(batch) >= size:
+            yield EventBatch.joined([*pending, batch[: size - n_pending]]) if pending else batch[:size]
+            batch, pending, n_pending = batch[size - n_pending :], [], 0
+            show(n_done := n_done + size)
         pending.append(batch)
         n_pending += len(batch)
     if n_pending:

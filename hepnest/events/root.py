@@ -19,12 +19,18 @@ def write_root(path: Path, run: RunInfo, batches: Iterable[EventBatch], runner: 
     import uproot
 
     n_events, total, total_squares = 0, 0.0, 0.0
-    # An open file, since uproot would read a colon in a name as part of an address.
-    with path.open("w+b") as stream, uproot.recreate(stream) as file:
-        for batch in batches:
-            _append(file, "Events", _branches(run, batch, n_events))
-            n_events += len(batch)
-            total, total_squares = total + batch.weights.sum(), total_squares + np.square(batch.weights).sum()
+    compression = uproot.ZLIB(3)
+    compression.library = "isal"  # the same format, several times faster
+    with (
+        path.open("w+b") as stream,  # given a name, uproot would read a colon in it as part of an address
+        uproot.recreate(stream, compression=compression) as file,
+        runner.results(lambda batch: (batch.weights, _branches(run, batch)), batches) as chunks,
+    ):
+        for weights, branches in chunks:
+            numbers = np.arange(n_events + 1, n_events + len(weights) + 1, dtype=np.uint64)
+            _append(file, "Events", {"event": numbers} | branches)
+            n_events += len(weights)
+            total, total_squares = total + weights.sum(), total_squares + np.square(weights).sum()
         summary = {
             "genEventCount": n_events,
             "genEventSumw": total,
@@ -52,10 +58,10 @@ def _weight_branches(run: RunInfo) -> dict[str, list[int]]:
     return branches
 
 
-def _branches(run: RunInfo, batch: EventBatch, n_before: int) -> dict[str, Any]:
+def _branches(run: RunInfo, batch: EventBatch) -> dict[str, Any]:
     n_incoming = len(run.beam_pdg)
     _, px, py, pz = np.moveaxis(batch.momenta, -1, 0)
-    pt, is_incoming = np.hypot(px, py), np.arange(batch.pdg.shape[1]) < n_incoming
+    pt, is_incoming = np.sqrt(px * px + py * py), np.arange(batch.pdg.shape[1]) < n_incoming
     # A particle along the beam has no finite η. A small pT keeps its pz recoverable.
     pt = np.where(is_incoming, 0.0, np.maximum(pt, 1e-12 * np.abs(pz)))
     particles = {
@@ -85,7 +91,6 @@ def _branches(run: RunInfo, batch: EventBatch, n_before: int) -> dict[str, Any]:
     ratios = batch.variations / np.where(batch.weights != 0, batch.weights, np.inf)[:, None]
     decayed, products = np.moveaxis(batch.resonances, -1, 0)
     return {
-        "event": np.arange(n_before + 1, n_before + len(batch) + 1, dtype=np.uint64),
         "LHEPart": _jagged(particles, batch.pdg != 0),
         "LHEResonance": _jagged({"pdgId": decayed, "products": products}, decayed != 0),
         **{name: _narrowed(values) for name, values in scalars.items()},

@@ -9,7 +9,7 @@ from pathlib import Path
 from hepnest.errors import HepnestError
 from hepnest.events.record import EventBatch
 
-_BYTES_IN_MEMORY = 64 * 2**20
+_BYTES_IN_MEMORY = 16 * 2**20
 _BYTES_PER_LEG = 200  # joining the batches holds each event twice
 
 
