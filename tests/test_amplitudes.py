@@ -8,6 +8,7 @@ from helpers import NO_WIDTHS, build_model, collisions, dot, reference
 
 from hepnest import MatrixElement, Process
 from hepnest.amplitudes import kernel
+from hepnest.amplitudes.colour import links_of
 from hepnest.amplitudes.currents import Currents
 from hepnest.amplitudes.wavefunctions import LEG_SLOTS, MOMENTUM
 from hepnest.amplitudes.widths import two_body_width
@@ -51,6 +52,34 @@ def test_five_gluons_follow_the_parke_taylor_formula():
     )
     expected = 27 / 16 * (4 * np.pi * 0.1) ** 3 * sum(v**4 for v in s.values()) / 2 * rings / 10
     np.testing.assert_allclose(MatrixElement("g g > g g g", alpha_s=0.1)(p), expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("process", ["g g > g g g g", "w+ a > w+ z h", "u g > u d d~ a", "u u > u u g QED=2 QCD=3"])
+def test_linear_and_circular_polarisations_give_one_sum(process):
+    m2 = MatrixElement(process)
+    p = collisions(m2.masses)
+    drawn = m2._amplitude.draw(p, np.full(len(p), m2.alpha_s), np.random.default_rng(0))
+    np.testing.assert_allclose(drawn.squared, m2(p), rtol=1e-10)
+
+
+def test_gluon_helicities_and_flows_follow_the_parke_taylor_formula():
+    amplitude, n = MatrixElement("g g > g g g")._amplitude, 50_000
+    p = collisions([0] * 5, n=1)
+    drawn = amplitude.draw(np.repeat(p, n, axis=0), np.full(n, 0.1), np.random.default_rng(0))
+    s = np.array([[dot(p[:, a], p[:, b])[0] for a in range(5)] for b in range(5)])
+    by_flow = np.array([1 / math.prod(s[link] for link in links_of(flow)) for flow in amplitude.leading_flows])
+    pairs = list(itertools.combinations(range(5), 2))
+    outgoing = drawn.helicities * [-1, -1, 1, 1, 1]
+    is_minority = outgoing == -outgoing.sum(axis=1, keepdims=True)
+    for counts, shares in (
+        (np.bincount(drawn.flows, minlength=24), by_flow),
+        (
+            np.array([is_minority[:, pair].all(axis=1).sum() for pair in pairs]),
+            np.array([s[pair] ** 4 for pair in pairs]),
+        ),
+    ):
+        expected = n * shares / shares.sum()
+        assert np.all(np.abs(counts - expected) < 5 * np.sqrt(expected + 1))
 
 
 def test_seven_gluons_are_symmetric():

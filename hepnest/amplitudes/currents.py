@@ -39,11 +39,13 @@ class Amplitudes(NamedTuple):
     """Nodes by flow, whose colour-summed square adds to |M|² with this weight."""
 
     nodes: dict[int, int]
+    leading: dict[int, int]  # at leading colour, up to a sign
     right_handed: int
     weight: float
 
 
 Current = dict[State, Value]
+ByOrders = dict[tuple[Orders, int], list[Term]]  # and by the power of g_s
 
 
 def n_open_helicities(particle: Particle) -> int:
@@ -54,16 +56,13 @@ def n_open_helicities(particle: Particle) -> int:
 class Currents:
     """`amplitudes` are nodes of `graph`, short of g_s to the `lowest_power`."""
 
-    def __init__(self, diagrams: Diagrams, leading_colour: bool) -> None:
+    def __init__(self, diagrams: Diagrams) -> None:
         self.graph = Graph()
         self.poles: dict[tuple[int, float, float], int] = {}
         self.lowest_power = min(centre.g_s_power for centre in diagrams.centres)
-        self._diagrams, self._leading_colour = diagrams, leading_colour
+        self._diagrams = diagrams
         self._rules = FeynmanRules(self.graph)
         self._fermions = as_bits(leg for leg, p in enumerate(diagrams.particles) if p.spin == FERMION)
-        self._currents: dict[Line, Current] = {}
-        for line, joins in diagrams.joins.items():
-            self._currents[line] = self._internal(line, joins) if joins else self._external(line)
         self.amplitudes = list(self._amplitudes())
 
     def _external(self, line: Line) -> Current:
@@ -139,39 +138,52 @@ class Currents:
         return (-1) ** sum(a > b for a, b in itertools.combinations(order, 2))
 
     def _amplitudes(self) -> Iterator[Amplitudes]:
+        exact = self._terms(leading_colour=False)
+        has_two_quark_lines = sum(abs(particle.colour) == 3 for particle in self._diagrams.particles) > 2
+        leading = self._terms(leading_colour=True) if has_two_quark_lines else exact
+        for (weight, factors), (right_handed, by_flow) in itertools.product(self._squares(), sorted(exact.items())):
+            nodes = {flow: self._combined(by_orders, factors) for flow, by_orders in by_flow.items()}
+            leading_nodes = {flow: self._combined(by_orders, {}) for flow, by_orders in leading[right_handed].items()}
+            if self._diagrams.only_gluons:
+                leading_nodes = self._all_gluon_flows(leading_nodes)
+            yield Amplitudes(nodes, leading_nodes, right_handed, weight)
+
+    def _terms(self, leading_colour: bool) -> dict[int, dict[int, ByOrders]]:
+        """By the right-handed legs, and by flow."""
+        self._leading_colour, self._currents = leading_colour, dict[Line, Current]()
+        for line, joins in self._diagrams.joins.items():
+            self._currents[line] = self._internal(line, joins) if joins else self._external(line)
         centres = defaultdict(list)
         for line, join, orders, power in self._diagrams.centres:
             centres[line, orders, power - self.lowest_power].append(join)
-        terms: dict[int, dict[int, dict[tuple[Orders, int], list[Term]]]] = defaultdict(dict)
+        terms: dict[int, dict[int, ByOrders]] = defaultdict(dict)
         for (line, orders, power), joins in centres.items():
             for right_handed, flow, contraction in self._contractions(line, joins):
                 terms[right_handed].setdefault(flow, {}).setdefault((orders, power), []).append(contraction)
-        for (weight, factors), (right_handed, by_flow) in itertools.product(self._squares(), sorted(terms.items())):
-            nodes = {flow: self._combined(by_orders, factors) for flow, by_orders in by_flow.items()}
-            if self._diagrams.only_gluons and self._leading_colour:
-                nodes = {
-                    flow: self.graph.result(term(sign, SCALE, self.graph.one, Value(nodes[f])) for sign, f in parts)
-                    for flow, parts in gluon_flows(len(self._diagrams.particles)).items()
-                }
-            yield Amplitudes(nodes, right_handed, weight)
+        return terms
+
+    def _all_gluon_flows(self, basis: dict[int, int]) -> dict[int, int]:
+        """A flow and its mirror image differ by a sign at most, and so share a node."""
+        return {
+            flow: self.graph.sum(1, (term(sign, SCALE, self.graph.one, Value(basis[f])) for sign, f in parts)).node
+            for flow, parts in gluon_flows(len(self._diagrams.particles)).items()
+        }
 
     def _squares(self) -> list[tuple[float, dict[Orders, float]]]:
         """The allowed products of orders, as a weighted sum of squares: 2ab = ½(a + b)² − ½(a − b)²."""
         classes, limits = sorted({centre.orders for centre in self._diagrams.centres}), self._diagrams.squared_limits
-        if not limits or self._leading_colour:
-            return [(1.0, dict.fromkeys(classes, 1.0))]
+        if not limits:
+            return [(1.0, {})]
         allowed = [[float(all(limit.allows(a, b) for limit in limits)) for a in classes] for b in classes]
         weights, vectors = np.linalg.eigh(allowed)
         pairs = zip(weights.tolist(), vectors.T.tolist(), strict=True)
         return [(weight, dict(zip(classes, vector, strict=True))) for weight, vector in pairs if abs(weight) > 1e-9]
 
-    def _combined(self, by_orders: dict[tuple[Orders, int], list[Term]], factors: dict[Orders, float]) -> int:
+    def _combined(self, by_orders: ByOrders, factors: dict[Orders, float]) -> int:
         graph, terms = self.graph, []
         for (orders, power), parts in by_orders.items():
-            if power or factors[orders] != 1:
-                parts = [
-                    term(factors[orders], SCALE, graph.input(1, POWER_SLOT + power, is_real=True), graph.sum(1, parts))
-                ]
+            if (factor := factors.get(orders, 1.0)) != 1 or power:
+                parts = [term(factor, SCALE, graph.input(1, POWER_SLOT + power, is_real=True), graph.sum(1, parts))]
             terms += parts
         return graph.result(terms)
 

@@ -56,8 +56,8 @@ class Graph:
 
     def result(self, terms: Iterable[Term]) -> int:
         """A scalar node that holds exactly this sum, with no factor left over."""
-        self.nodes.append(self._node(1, self._with_real_coefficients(self._merged(terms))))
-        return len(self.nodes) - 1
+        node = self._node(1, self._with_real_coefficients(self._merged(terms)))
+        return self._shared(node, node)
 
     def scaled(self, scalar: Value, value: Value) -> Value:
         return self.sum(self.nodes[value.node].size, [term(1.0, SCALE, scalar, value)])

@@ -6,7 +6,7 @@ from hepnest.numerics.arrays import Array, Codes2, Floats1, Floats2, Floats3, In
 from hepnest.numerics.jit import inline, kernel, subroutine
 from hepnest.numerics.lorentz import load_momentum, read_legs, square, total
 from hepnest.numerics.memory import load, read_column, store, write_column
-from hepnest.numerics.simd import LANES, Pack, make_complex, splat, sqrt
+from hepnest.numerics.simd import LANES, Pack, absolute, make_complex, splat, sqrt, where
 
 # The workspace starts with zero, i and the powers of g_s, then the legs, the propagators and the nodes.
 ZERO_SLOT, I_SLOT, POWER_SLOT, N_POWERS = 0, 1, 3, 13
@@ -52,60 +52,74 @@ def _colour_sums(scratch: Array, at: int, triangle: Array) -> Four:
 
 
 @subroutine
-def _add_squares(work: Array, parts: Array, weights: Array, columns: Array, triangle: Array, sums: Array) -> None:
-    """`sums` starts with room for four rows of amplitudes."""
-    n_flows = parts.shape[1]
+def _store_colour_sums(work: Array, parts: Array, weights: Array, columns: Array, triangle: Array, sums: Array) -> None:
+    """A slot for each column. Those after them are room for four rows of amplitudes."""
+    room = columns[-1] + 1
+    for column in range(room):
+        store(sums, column, splat(0.0))
     for row in range(0, len(parts), ROWS_AT_ONCE):
-        for flow in range(n_flows):
+        for flow in range(len(triangle)):
             for k in range(ROWS_AT_ONCE):
-                store(sums, 4 * flow + k, load(work, parts[row + k, flow]))
-        squares = _colour_sums(sums, 0, triangle)
+                store(sums, room + ROWS_AT_ONCE * flow + k, load(work, parts[row + k, flow]))
+        squares = _colour_sums(sums, room, triangle)
         for k in range(ROWS_AT_ONCE):
-            at = 4 * n_flows + columns[row + k]
-            store(sums, at, load(sums, at) + weights[row + k] * squares[k])
+            store(sums, columns[row + k], load(sums, columns[row + k]) + weights[row + k] * squares[k])
 
 
 @subroutine
-def _add_squares_by_flow(work: Array, parts: Array, weights: Array, sums: Array) -> None:
-    n_flows = parts.shape[1]
-    for flow in range(n_flows):
+def _store_leading_squares(work: Array, parts: Array, weights: Array, first_flow: int, sums: Array) -> None:
+    for flow in range(first_flow, parts.shape[1]):
         summed = splat(0.0)
         for row in range(len(parts)):
             part = load(work, parts[row, flow])
-            summed += weights[row] * part * part
-        store(sums, 4 * n_flows + flow, summed)
+            summed += abs(weights[row]) * part * part
+        store(sums, flow - first_flow, summed)
+
+
+@subroutine
+def _drawn(sums: Array, n: int, share: Pack) -> tuple[Pack, Pack]:
+    """One of the first n slots, in proportion to its size; and their total."""
+    summed, size, passed, chosen = splat(0.0), splat(0.0), splat(0.0), splat(0.0)
+    for k in range(n):
+        summed, size = summed + load(sums, k), size + absolute(load(sums, k))
+    for k in range(n - 1):
+        passed += absolute(load(sums, k))
+        chosen += where(passed < share * size, 1.0, 0.0)
+    return chosen, summed
 
 
 @kernel
 def run_tape(
     momenta: Floats3,
     alpha_s: Floats1,
+    shares: Floats2,  # if not empty, uniform numbers: `out` is then the total, a drawn column and a drawn leading flow
+    poles: Floats2,  # legs, M², MΓ and a factor
     legs: Floats2,  # 2s + 1, the mass, and whether a vector is circularly polarised
     n_incoming: int,
     g_s_power: int,  # that the tape leaves out
-    poles: Floats2,  # legs, M², MΓ and a factor
     nodes: Codes2,
     terms: Codes2,
     coefficients: Floats1,
-    parts: Codes2,  # slots, by flow, with a row for the real or imaginary part of each helicity
+    parts: Codes2,  # slots, by flow and then by leading flow. A row is the real or imaginary part of a helicity
     weights: Floats1,  # by row
-    columns: Ints1,  # the column of `out` to which each row adds
-    triangle: Floats2,  # of the colour matrix; if empty, flows are squared apart into their own columns
+    columns: Ints1,  # of `out`, to which each row adds
+    triangle: Floats2,  # of the colour matrix
     work: Floats1,
     scratch: Floats1,
     out: Floats2,
 ) -> None:
-    first_sum = 4 * parts.shape[1]
     for row in range(0, len(momenta), LANES):
         read_legs(momenta, row, len(legs), scratch)
         _store_inputs(work, scratch, read_column(alpha_s, row, 0), legs, n_incoming, poles)
         run_nodes(work, nodes, terms, coefficients)
-        if len(triangle):
-            for column in range(out.shape[1]):
-                store(scratch, first_sum + column, splat(0.0))
-            _add_squares(work, parts, weights, columns, triangle, scratch)
+        _store_colour_sums(work, parts, weights, columns, triangle, scratch)
+        coupling = load(work, POWER_SLOT + g_s_power) * load(work, POWER_SLOT + g_s_power)
+        if len(shares):
+            column, squared = _drawn(scratch, columns[-1] + 1, read_column(shares, row, 0))
+            _store_leading_squares(work, parts, weights, len(triangle), scratch)
+            flow, _ = _drawn(scratch, parts.shape[1] - len(triangle), read_column(shares, row, 1))
+            for k, result in enumerate((coupling * squared, column, flow)):
+                write_column(out, row, k, result)
         else:
-            _add_squares_by_flow(work, parts, weights, scratch)
-        coupling = load(work, POWER_SLOT + g_s_power)
-        for column in range(out.shape[1]):
-            write_column(out, row, column, coupling * coupling * load(scratch, first_sum + column))
+            for k in range(out.shape[1]):
+                write_column(out, row, k, coupling * load(scratch, k))

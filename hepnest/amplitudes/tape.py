@@ -48,7 +48,7 @@ class Values:
         products, a, b = self.terms.compress(live_terms, axis=0).T
         has_part = np.stack([has_real_part, has_real_part & ~self.is_real[amplitudes]], axis=1)
         parts = np.where(has_part, slots[amplitudes][:, None] + [[0], [1]], ZERO_SLOT)
-        rows, sides = np.nonzero(has_part.any(axis=2))
+        rows, sides = np.nonzero(np.logical_or(has_part.any(axis=2), [True, False]))  # each helicity has a row
         padding = np.full((-len(rows) % ROWS_AT_ONCE, parts.shape[2]), ZERO_SLOT)
         return Tape(
             _codes((self.sizes + REAL * self.is_real)[live], slots[live], np.cumsum(self.n_terms[live])),

@@ -20,8 +20,12 @@ class FlatGraph:
     def __init__(self, diagrams: Diagrams, currents: Currents) -> None:
         self.diagrams, self.poles, self.lowest_power = diagrams, currents.poles, currents.lowest_power
         self.flows = sorted({flow for amplitudes in currents.amplitudes for flow in amplitudes.nodes})
-        self._sets = [(right_handed, weight) for _, right_handed, weight in currents.amplitudes]
-        results = [[nodes.get(flow, ABSENT) for flow in self.flows] for nodes, _, _ in currents.amplitudes]
+        self.leading_flows = sorted({flow for amplitudes in currents.amplitudes for flow in amplitudes.leading})
+        self._sets = [(right_handed, weight) for *_, right_handed, weight in currents.amplitudes]
+        results = [
+            [nodes.get(flow, ABSENT) for flow in self.flows] + [leading.get(f, ABSENT) for f in self.leading_flows]
+            for nodes, leading, *_ in currents.amplitudes
+        ]
         self._results, graph = np.array(results, dtype=int), currents.graph.nodes
         self._order = _in_order_of_need(graph, self._results.T[self._results.T != ABSENT].tolist())
         self._nodes = np.array([(n.size, n.legs, n.slot, len(n.terms), n.is_real_input) for n in graph]).T
@@ -37,10 +41,10 @@ class FlatGraph:
         weights = np.repeat([weight for _, weight in self._sets], len(digits))
         return (np.array([-1, 1, 0])[states] * signs).astype(np.int8), weights
 
-    def values(self, circular: int) -> Values:
+    def values(self, circular: int, with_leading: bool) -> Values:
         """Each node is repeated for the helicities of its own legs, and no others.
 
-        Vectors are linearly polarised, but for the legs in `circular`.
+        Vectors are linearly polarised, but for the legs in `circular`. Leading flows follow the others.
         """
         sizes, legs, slots, counts, _ = self._nodes
         is_real, table, coefficients = self._with_real_operands(circular)
@@ -64,7 +68,7 @@ class FlatGraph:
             n_terms=counts[node],
             terms=np.stack([products, value(a, helicity), value(b, helicity)], axis=1),
             coefficients=coefficients[rows],
-            amplitudes=amplitudes.reshape(-1, len(self.flows)),
+            amplitudes=amplitudes.reshape(-1, results.shape[2])[:, : None if with_leading else len(self.flows)],
             first_free_slot=FIRST_LEG_SLOT + LEG_SLOTS * len(self.diagrams.particles) + 2 * len(self.poles),
         )
 

@@ -9,10 +9,12 @@ import numpy as np
 from hepnest.amplitudes.amplitude import Amplitude
 from hepnest.amplitudes.colour import colour_tags, links_of
 from hepnest.amplitudes.diagrams import Diagrams, Propagator
-from hepnest.amplitudes.helicity_sum import draw_columns
-from hepnest.numerics.arrays import Array
-from hepnest.numerics.bits import members
-from hepnest.numerics.lorentz import METRIC
+from hepnest.amplitudes.helicity_sum import Drawn
+from hepnest.numerics.arrays import Array, Floats1, Floats2, Floats3, Ints1, integers
+from hepnest.numerics.jit import kernel
+from hepnest.numerics.lorentz import read_legs, square, total
+from hepnest.numerics.memory import workspace, write_column
+from hepnest.numerics.simd import LANES
 
 RESONANCE_WINDOW = 15.0  # widths
 
@@ -33,10 +35,10 @@ class TreeAmplitude:
 
     @property
     def cost(self) -> float:
-        return 1e-7 + 7e-10 * self._full.n_operations
+        return 1e-7 + 7e-10 * self._amplitude.n_operations
 
     def __call__(self, points: Array, alpha_s: Array) -> Array:
-        squared = self._full(points, alpha_s)
+        squared = self._amplitude(points, alpha_s)
         return np.where(squared < np.inf, squared, 0.0)  # rounding can land exactly on a harmless pole
 
     def coupling_ratio(self, points: Array, alpha_s: Array, varied: Array) -> Array:
@@ -45,23 +47,20 @@ class TreeAmplitude:
 
     def history(self, points: Array, alpha_s: Array, rng: np.random.Generator) -> History:
         """A flow is drawn in proportion to its square at leading colour."""
-        several = len(self._leading.flows) > 1
-        flows = draw_columns(self._leading(points, alpha_s), rng) if several else np.zeros(len(points), dtype=int)
-        helicities = self._full.draw_helicities(points, alpha_s, rng)
-        return History(self._tags.take(flows, axis=0), helicities, self._resonances(points, alpha_s, flows))
+        drawn = self._amplitude.draw(points, alpha_s, rng)
+        return History(self._tags.take(drawn.flows, axis=0), drawn.helicities, self._resonances(points, alpha_s, drawn))
 
     @functools.cached_property
-    def _full(self) -> Amplitude:
-        return Amplitude(self.diagrams, polarisation=self._polarisation)
-
-    @functools.cached_property
-    def _leading(self) -> Amplitude:
-        return Amplitude(self.diagrams, leading_colour=True, polarisation=self._polarisation)
+    def _amplitude(self) -> Amplitude:
+        return Amplitude(self.diagrams, self._polarisation)
 
     @functools.cached_property
     def _tags(self) -> Array:
         return np.array(
-            [colour_tags(flow, len(self.diagrams.particles), self.diagrams.n_incoming) for flow in self._leading.flows]
+            [
+                colour_tags(flow, len(self.diagrams.particles), self.diagrams.n_incoming)
+                for flow in self._amplitude.leading_flows
+            ]
         )
 
     @functools.cached_property
@@ -74,34 +73,47 @@ class TreeAmplitude:
         }
         return sorted(peaks, key=lambda peak: (-peak.legs.bit_count(), peak))
 
-    def _resonances(self, points: Array, alpha_s: Array, flows: Array) -> Array:
+    @functools.cached_property
+    def _fits(self) -> Array:
+        """Whether each peak can carry the colour of each flow."""
+        return np.array([[_carries_colour(p, flow) for flow in self._amplitude.leading_flows] for p in self._peaks])
+
+    def _resonances(self, points: Array, alpha_s: Array, drawn: Drawn) -> Array:
         """A propagator is written if it is near its pole, fits the colour flow, and gives over half of |M|².
 
         A decay that was asked for is always written.
         """
         n, n_outgoing = len(points), len(self.diagrams.particles) - self.diagrams.n_incoming
         resonances, n_written = np.zeros((n, n_outgoing - 1, 2), dtype=int), np.zeros(n, dtype=int)
-        if not self._peaks:
-            return resonances
-        asked = [self.diagrams.decayed.get(peak.legs) == peak.particle.pdg for peak in self._peaks]
-        squared, remainders = (
-            None if all(asked) else self._full(points, alpha_s),
-            np.tile(np.where(asked, -1.0, 1.0), (n, 1)),
-        )
+        remainders, squared_masses = np.ones((len(self._peaks), n)), np.empty((n, len(self._peaks)))
+        if self._peaks:
+            _squared_masses(
+                points, integers([peak.legs for peak in self._peaks]), workspace(4 * points.shape[1]), squared_masses
+            )
         for k, peak in enumerate(self._peaks):
-            if squared is None or asked[k]:
+            if self.diagrams.decayed.get(peak.legs) == peak.particle.pdg:
+                remainders[k] = -1.0
                 continue
-            p = sum(points[:, leg] for leg in members(peak.legs))
-            mass = np.sqrt(np.maximum(p**2 @ METRIC, 0))
-            fits = np.array([_carries_colour(peak, flow) for flow in self._leading.flows])[flows]
-            rows = np.flatnonzero(fits & (np.abs(mass - peak.particle.mass) < RESONANCE_WINDOW * peak.width))
-            remainders[rows, k] = np.abs(self._full(points[rows], alpha_s[rows], without=peak) / squared[rows])
+            distance = np.abs(np.sqrt(np.maximum(squared_masses[:, k], 0)) - peak.particle.mass)
+            rows = np.flatnonzero(self._fits[k].take(drawn.flows) & (distance < RESONANCE_WINDOW * peak.width))
+            without = self._amplitude(points.take(rows, axis=0), alpha_s[rows], without=peak)
+            remainders[k, rows] = np.abs(without / drawn.squared[rows])
         for k, peak in enumerate(self._peaks):
             rivals = [i for i, other in enumerate(self._peaks) if i != k and _conflict(peak.legs, other.legs)]
-            rows = np.flatnonzero(remainders[:, k] < remainders[:, rivals].min(axis=1, initial=0.5))
-            resonances[rows, n_written[rows]] = peak.particle.pdg, peak.legs
+            rows = np.flatnonzero(remainders[k] < remainders[rivals].min(axis=0, initial=0.5))
+            at = 2 * (rows * (n_outgoing - 1) + n_written[rows])
+            resonances.put(at, peak.particle.pdg)
+            resonances.put(at + 1, peak.legs)
             n_written[rows] += 1
         return resonances
+
+
+@kernel
+def _squared_masses(points: Floats3, sets_of_legs: Ints1, work: Floats1, out: Floats2) -> None:
+    for row in range(0, len(points), LANES):
+        read_legs(points, row, points.shape[1], work)
+        for k, legs in enumerate(sets_of_legs):
+            write_column(out, row, k, square(total(work, legs, 0)))
 
 
 def _conflict(a: int, b: int) -> bool:
