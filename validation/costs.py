@@ -1,4 +1,4 @@
-"""Start-up, memory, and what decay chains, named weights and file formats cost. Times are CPU seconds on one thread."""
+"""Start-up, memory, and what decay chains, named weights and file formats cost. All but two commands use one thread."""
 
 import os
 import subprocess
@@ -28,7 +28,7 @@ def measure(arguments, environment, repeats=1):
 def main(folder):
     environment = os.environ | {"NUMBA_CACHE_DIR": folder}
 
-    def generate(process, n, *options, suffix=".lhe.gz"):
+    def generate(process, n, *options, suffix=".lhe.gz", threads=1):
         return [
             "generate",
             *process,
@@ -37,7 +37,7 @@ def main(folder):
             "-o",
             f"{folder}/events{suffix}",
             "--threads",
-            "1",
+            str(threads),
             "--seed",
             "1",
             *options,
@@ -51,9 +51,12 @@ def main(folder):
         "the same with scale weights": (generate(TOP_PAIRS, 1e5, "--scale-variations"), 3),
         "10⁶ tt̄ events": (generate(TOP_PAIRS, 1e6), 2),
         "the same with scale weights ": (generate(TOP_PAIRS, 1e6, "--scale-variations"), 2),
-        "the same as plain LHE": (generate(TOP_PAIRS, 1e6, suffix=".lhe"), 1),
-        "the same as ROOT": (generate(TOP_PAIRS, 1e6, suffix=".root"), 1),
+        "10⁶ tt̄ events as plain LHE": (generate(TOP_PAIRS, 1e6, suffix=".lhe"), 2),
+        "10⁶ tt̄ events as ROOT": (generate(TOP_PAIRS, 1e6, suffix=".root"), 2),
         "10⁷ tt̄ events": (generate(TOP_PAIRS, 1e7), 1),
+        "the same on two threads": (generate(TOP_PAIRS, 1e7, threads=2), 1),
+        "10⁶ W+jj events as plain LHE": (generate(["p p > e+ ve j j", *JETS], 1e6, suffix=".lhe"), 1),
+        "the same on two threads ": (generate(["p p > e+ ve j j", *JETS], 1e6, suffix=".lhe", threads=2), 1),
         "10⁵ W+jj events": (generate(["p p > e+ ve j j", *JETS], 1e5), 2),
         "the same with scale weights  ": (generate(["p p > e+ ve j j", *JETS], 1e5, "--scale-variations"), 2),
         "10⁴ dileptonic tt̄ events, as a chain": (

@@ -18,6 +18,7 @@ import wheels
 import hepnest
 from hepnest.beams.pdf import DEFAULT_SET, PDF
 from hepnest.numerics.bits import as_bits
+from hepnest.numerics.lorentz import METRIC
 from hepnest.phasespace.collision import Collision
 from hepnest.phasespace.topologies import Pole, process_channels
 
@@ -49,7 +50,7 @@ def matrix_element(process):
     momenta = np.concatenate([beams, outgoing], axis=1)
     n_permutations = math.prod(map(math.factorial, Counter(m2.pdg[2:]).values()))
     with madgraph.standalone_timer(process) as theirs:
-        return _in_turns(lambda: theirs(momenta), lambda: m2(momenta) / n_permutations)
+        return _in_turns(lambda: theirs(momenta), lambda: (m2(momenta) / n_permutations,))
 
 
 def rambo(n_bodies):
@@ -57,19 +58,28 @@ def rambo(n_bodies):
     mapping = hepnest.Rambo(SQRT_S, [0.0] * n_bodies)
     cube = np.random.default_rng(0).random((_POINTS, mapping.n_dim))
     theirs = _madspace("rambo", n_bodies=n_bodies, sqrt_s=SQRT_S, n=_POINTS)
-    return _in_turns(theirs, lambda: mapping.map(cube)[1])
+    return _in_turns(theirs, lambda: mapping.map(cube)[1:])
 
 
 def channel(n_bodies):
-    """Momenta and their weight, through one diagram. The maps differ, so their mean weights agree only roughly."""
+    """Momenta and their weight, through one diagram. The value is the integral of its Breit-Wigner peaks."""
     propagators, vertices = _DIAGRAMS[n_bodies]
     poles = [Pole(as_bits(legs), mass, width) for legs, mass, width in propagators]
     density = process_channels(Collision((0.0,) * (2 + n_bodies), 2, SQRT_S), poles, 0)
     cube = np.random.default_rng(0).random((_POINTS, density.n_dim))
-    theirs = _madspace(
-        "channel", n_bodies=n_bodies, sqrt_s=SQRT_S, propagators=propagators, vertices=vertices, n=_POINTS
-    )
-    return _in_turns(theirs, lambda: 1 / density.evaluate(density.draw(cube)))
+
+    def ours():
+        points = density.draw(cube)
+        return 1 / density.evaluate(points), points
+
+    def integral(weights, momenta):
+        for legs, mass, width in propagators:
+            s = momenta[:, legs].sum(axis=1) ** 2 @ METRIC
+            weights = weights * (mass * width / ((s - mass**2) ** 2 + (mass * width) ** 2) if width else 1.0)
+        return weights.mean()
+
+    case = {"n_bodies": n_bodies, "sqrt_s": SQRT_S, "propagators": propagators, "vertices": vertices, "n": _POINTS}
+    return _in_turns(_madspace("channel", **case), ours, integral)
 
 
 def pdf():
@@ -82,7 +92,7 @@ def pdf():
         theirs = _madspace(
             "pdf", grid_file=grid.name, flavours=[*range(-6, 0), *range(1, 7), 21, 22], x=x.tolist(), q=q.tolist()
         )
-        return _in_turns(theirs, lambda: ours.all_xf(x, q), lambda xf: np.sum(xf) / _POINTS)
+        return _in_turns(theirs, lambda: (ours.all_xf(x, q),), lambda xf: np.sum(xf) / _POINTS)
 
 
 def _madspace(kernel, **case):
@@ -92,12 +102,13 @@ def _madspace(kernel, **case):
 
 
 def _in_turns(theirs, ours, summary=np.mean):
+    """`ours` returns arrays by point, and `theirs` a time and then the same arrays, from which `summary` is taken."""
     their_seconds, our_seconds = [], []
     for _ in range(_TURNS):
-        seconds, their_values = theirs()
+        seconds, *their_arrays = theirs()
         their_seconds.append(seconds)
         for _ in range(_CALLS_IN_A_TURN):
             start = time.process_time()
-            our_values = ours()
-            our_seconds.append((time.process_time() - start) / len(our_values))
-    return (min(their_seconds), summary(their_values)), (min(our_seconds), summary(our_values))
+            our_arrays = ours()
+            our_seconds.append((time.process_time() - start) / len(our_arrays[0]))
+    return (min(their_seconds), summary(*map(np.array, their_arrays))), (min(our_seconds), summary(*our_arrays))

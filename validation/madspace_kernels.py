@@ -1,6 +1,7 @@
 """Times one of madspace's kernels. `kernels.py` runs it with madspace's own Python, and sends the case as JSON."""
 
 import json
+import operator
 import sys
 import time
 
@@ -13,7 +14,7 @@ _CONTEXT = madspace.Context(thread_count=1)
 def rambo(n_bodies, sqrt_s, n):
     runtime = madspace.FunctionRuntime(madspace.FastRamboMapping(n_bodies, massless=True).forward_function(), _CONTEXT)
     cube, energy = np.random.default_rng(0).random((3 * n_bodies - 4, n)), np.full(n, sqrt_s)
-    return lambda: runtime(*cube, energy)[-1] * (2 * np.pi) ** (4 - 3 * n_bodies)
+    return lambda: (runtime(*cube, energy)[-1] * (2 * np.pi) ** (4 - 3 * n_bodies),)
 
 
 def channel(n_bodies, sqrt_s, propagators, vertices, n):
@@ -22,7 +23,7 @@ def channel(n_bodies, sqrt_s, propagators, vertices, n):
     mapping = madspace.PhaseSpaceMapping(topology, sqrt_s, leptonic=True)
     runtime = madspace.FunctionRuntime(mapping.forward_function(), _CONTEXT)
     cube = np.random.default_rng(0).random((n, mapping.random_dim()))
-    return lambda: runtime(cube)[-1]
+    return lambda: operator.itemgetter(-1, 0)(runtime(cube))  # weights and momenta
 
 
 def pdf(grid_file, flavours, x, q):
@@ -30,7 +31,7 @@ def pdf(grid_file, flavours, x, q):
     grid.initialize_globals(_CONTEXT)
     runtime = madspace.FunctionRuntime(madspace.PartonDensity(grid, flavours).function(), _CONTEXT)
     x, q = np.array(x), np.array(q)
-    return lambda: runtime(x, q)
+    return lambda: (runtime(x, q),)
 
 
 def main():
@@ -38,9 +39,9 @@ def main():
     call, seconds = {"rambo": rambo, "channel": channel, "pdf": pdf}[sys.argv[1]](**case), []
     for _ in range(int(sys.argv[2])):
         start = time.process_time()
-        values = call()
+        arrays = call()
         seconds.append(time.process_time() - start)
-    print(json.dumps([min(seconds) / len(values), values.tolist()]))
+    print(json.dumps([min(seconds) / len(arrays[0]), *(array.tolist() for array in arrays)]))
 
 
 if __name__ == "__main__":

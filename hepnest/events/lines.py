@@ -1,5 +1,6 @@
 """Events as the lines of an event file: incoming particles, resonances and outgoing particles, with their mothers."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -80,7 +81,7 @@ def _open_tag(colours: Array, legs: int, side: int) -> int:
     """The tag on one side that no other of these legs closes."""
     for leg in range(len(colours)):
         tag = colours[leg, side] * (legs >> leg & 1)
-        for other in range(len(colours)):
+        for other in range(len(colours) if tag else 0):
             if legs >> other & 1 and colours[other, 1 - side] == tag:
                 tag = 0
         if tag:
@@ -94,7 +95,7 @@ def _summed(p: Array, legs: int) -> tuple[float, ...]:
     for leg in range(len(p)):
         if legs >> leg & 1:
             e, x, y, z = e + p[leg, 0], x + p[leg, 1], y + p[leg, 2], z + p[leg, 3]
-    return x, y, z, e, max(e * e - x * x - y * y - z * z, 0.0) ** 0.5
+    return x, y, z, e, math.sqrt(max(e * e - x * x - y * y - z * z, 0.0))
 
 
 @inline
