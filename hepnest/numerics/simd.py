@@ -163,8 +163,9 @@ def _any_lane(builder: Any, flags: Any) -> Any:
 
 def _exponent(builder: Any, x: Any) -> Any:
     biased = builder.lshr(builder.bitcast(x[0], _BITS), _BITS([52] * LANES))
-    small = builder.trunc(biased, ir.VectorType(ir.IntType(32), LANES))
-    return [builder.fsub(builder.sitofp(small, VECTOR), VECTOR([1023.0] * LANES))]
+    # As the low bits of 2^52, a whole number adds to it.
+    shifted = builder.or_(biased, builder.bitcast(VECTOR([2.0**52] * LANES), _BITS))
+    return [builder.fsub(builder.bitcast(shifted, VECTOR), VECTOR([2.0**52 + 1023] * LANES))]
 
 
 def _power_of_two(builder: Any, k: Any) -> Any:
