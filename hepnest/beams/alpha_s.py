@@ -6,16 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from hepnest.beams.hermite import knot_slopes
+from hepnest.beams.hermite import basis, interval, knot_slopes
 from hepnest.errors import HepnestError
-from hepnest.numerics.arrays import Array, floats
+from hepnest.numerics.arrays import Array, Floats1, floats
+from hepnest.numerics.elementary import exp, log
+from hepnest.numerics.jit import kernel
+from hepnest.numerics.memory import gather, read_column, write_column
+from hepnest.numerics.simd import LANES, minimum
 
 
 class TabulatedAlphaS:
     """Cubic in ln Q², a power law below the table and frozen above it, as in LHAPDF."""
 
     def __init__(self, scales: Array, values: Array) -> None:
-        self._knots, self._values = 2 * np.log(scales), values
+        self._knots, self._values = 2 * np.log(scales), floats(values)
         self._slopes = knot_slopes(self._knots, values)
         second = np.argmax(scales > scales[0])
         self._low_power = math.log(values[second] / values[0]) / (self._knots[second] - self._knots[0])
@@ -43,12 +47,19 @@ class TabulatedAlphaS:
         return table
 
     def __call__(self, scale: Array) -> Array:
-        log_q2 = 2 * np.log(scale)
-        inside = np.clip(log_q2, self._knots[0], self._knots[-1])
-        left = np.minimum(np.searchsorted(self._knots, inside, "right"), len(self._knots) - 1) - 1
-        step = self._knots[left + 1] - self._knots[left]
-        t, rise = (inside - self._knots[left]) / step, self._values[left + 1] - self._values[left]
-        bend = (1 - t) * (self._slopes[left] * step - rise) - t * (self._slopes[left + 1] * step - rise)
-        return (self._values[left] + t * (rise + (1 - t) * bend)) * np.exp(
-            self._low_power * np.minimum(log_q2 - inside, 0)
-        )
+        couplings = np.empty(np.shape(scale))
+        _interpolate(floats(scale).ravel(), self._knots, self._values, self._slopes, self._low_power, couplings.ravel())
+        return couplings[()]
+
+
+@kernel
+def _interpolate(
+    scales: Floats1, knots: Floats1, values: Floats1, slopes: Floats1, low_power: float, couplings: Floats1
+) -> None:
+    for row in range(0, len(scales), LANES):
+        log_q2 = 2.0 * log(read_column(scales, row, 0))
+        at, step, t = interval(knots, log_q2)
+        weights = basis(t, step)
+        left = weights[0] * gather(values, at, 0) + weights[1] * gather(slopes, at, 0)
+        right = weights[2] * gather(values, at, 1) + weights[3] * gather(slopes, at, 1)
+        write_column(couplings, row, 0, (left + right) * exp(low_power * minimum(0.0, log_q2 - knots[0])))

@@ -9,18 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hepnest.beams.alpha_s import TabulatedAlphaS
-from hepnest.beams.hermite import knot_slopes
+from hepnest.beams.hermite import basis, interval, knot_slopes
 from hepnest.beams.lhapdf_files import read_member
 from hepnest.errors import HepnestError
 from hepnest.numerics.arrays import Array, Floats1, Floats2, Ints1, floats
-from hepnest.numerics.jit import inline, kernel
-from hepnest.numerics.memory import load, store
-from hepnest.numerics.simd import LANES, maximum, splat
+from hepnest.numerics.jit import kernel, subroutine
+from hepnest.numerics.memory import gather, load, read_column, store, workspace
+from hepnest.numerics.simd import LANES, Mask, Pack, maximum, splat, where
 
 DEFAULT_SET = "NNPDF23_lo_as_0130_qed"
 COLUMNS = {pdg: column for column, pdg in enumerate((-6, -5, -4, -3, -2, -1, 21, 1, 2, 3, 4, 5, 6, 22))}
 _WIDTH = 16  # the columns, padded to whole packs
 _PACKS = _WIDTH // LANES
+_IN_X, _IN_Q, _CELL, _SLOTS = 0, 4, 8, 9  # of the workspace: the weights of each direction's knots, and the cell
 _ALL = np.zeros(0, dtype=int)
 _FLOORS = {0: -math.inf, 1: 0.0, 2: 1e-10}  # by ForcePositive
 
@@ -40,11 +41,13 @@ class PDF:
         self._is_named, self._number = is_named, number
         self._floor = _FLOORS.get(self._info.get("ForcePositive", 0), -math.inf)
         self._log_x, self._log_q2 = np.log(subgrids[0].x), 2 * np.log(np.concatenate([grid.q for grid in subgrids]))
-        self._is_linear = np.concatenate([np.full(len(grid.q), int(len(grid.q) == 2)) for grid in subgrids])
+        self._is_linear = np.concatenate([np.full(len(grid.q), float(len(grid.q) == 2)) for grid in subgrids])
         values = np.concatenate([_in_columns(grid.pdg, grid.xf) for grid in subgrids], axis=1)
         by_x = [values, knot_slopes(self._log_x, values)]
         by_q = [knot_slopes(self._log_q2, part.swapaxes(0, 1)).swapaxes(0, 1) for part in by_x]
-        self._table = np.append(np.stack(by_x + by_q, axis=2), np.zeros(LANES))  # a pack may start at any column
+        table = np.stack(by_x + by_q, axis=2).ravel()
+        self._table = workspace(len(table) // LANES + 1)  # a pack may start at any column
+        self._table[: len(table)] = table
 
     @property
     def source(self) -> str:
@@ -86,7 +89,8 @@ class PDF:
 
     def _interpolated(self, log_x: Array, log_q2: Array, floor: float = -math.inf, only: Array = _ALL) -> Array:
         xf = np.empty((len(log_x), LANES if len(only) else _WIDTH))
-        _interpolate(log_x, log_q2, self._log_x, self._log_q2, self._is_linear, self._table, floor, only, xf)
+        grid = self._log_x, self._log_q2, self._is_linear, self._table
+        _interpolate(log_x, log_q2, *grid, floor, only, workspace(_SLOTS), xf)
         return xf
 
     def _extrapolated(self, log_x: Array, log_q2: Array) -> Array:
@@ -130,24 +134,11 @@ def _straight_on(position: Array, knots: Array, edge: Array, inner: Array) -> Ar
     return np.where(is_large, edge * ratio**t, edge + t * (inner - edge))
 
 
-@inline
-def _cell(knots: Array, position: float) -> tuple[int, float, float]:
-    """The interval, its length and the place within it. A repeated knot belongs to the interval above."""
-    low, size = 0, len(knots) - 1
-    while size > 1:
-        half = size >> 1
-        low, size = low + half * (knots[low + half] <= position), size - half
-    step = knots[low + 1] - knots[low]
-    return low, step, min(max((position - knots[low]) / step, 0.0), 1.0)
-
-
-@inline
-def _basis(t: float, step: float, is_linear: bool) -> tuple[float, float, float, float]:
-    """The weights of the value and the slope at the left knot, then at the right."""
-    if is_linear:
-        return 1.0 - t, 0.0, t, 0.0
-    right = t * t * (3.0 - 2.0 * t)
-    return 1.0 - right, t * (1.0 - t) ** 2 * step, right, -t * t * (1.0 - t) * step
+@subroutine
+def _store_basis(t: Pack, step: Pack, is_linear: Mask, work: Array, slot: int) -> None:
+    cubic, linear = basis(t, step), (1.0 - t, splat(0.0), t, splat(0.0))
+    for k in range(4):
+        store(work, slot + k, where(is_linear, linear[k], cubic[k]))
 
 
 @kernel
@@ -156,24 +147,34 @@ def _interpolate(
     log_q2: Floats1,
     x_knots: Floats1,
     q_knots: Floats1,
-    is_linear: Ints1,
+    is_linear: Floats1,
     table: Floats1,
     floor: float,
     only: Ints1,
+    work: Floats1,
     xf: Floats2,
 ) -> None:
-    """The table is (x, Q, 4, flavours): values, their slopes in ln x, and the slopes of both in ln Q²."""
-    for row in range(len(log_x)):
-        i, x_step, s = _cell(x_knots, log_x[row])
-        j, q_step, t = _cell(q_knots, log_q2[row])
-        a, b = _basis(s, x_step, is_linear[j] > 0), _basis(t, q_step, is_linear[j] > 0)
-        values, n_packs = table[only[row] if len(only) else 0 :], xf.shape[1] // LANES
-        for pack in range(n_packs):
-            total = splat(0.0)
-            for di in range(2):
-                for dj in range(2):
-                    at = ((i + di) * len(q_knots) + j + dj) * 4 * _PACKS + pack
-                    value = a[2 * di] * load(values, at) + a[2 * di + 1] * load(values, at + _PACKS)
-                    slope = a[2 * di] * load(values, at + 2 * _PACKS) + a[2 * di + 1] * load(values, at + 3 * _PACKS)
-                    total += b[2 * dj] * value + b[2 * dj + 1] * slope
-            store(xf, row * n_packs + pack, maximum(total, floor))
+    """The table is (x, Q, 4, flavours): values, their slopes in ln x, and the slopes of both in ln Q².
+
+    Cells are found for a pack of points. Each point then sums packs of flavours.
+    """
+    n_packs = xf.shape[1] // LANES
+    for first in range(0, len(log_x), LANES):
+        i, x_step, s = interval(x_knots, read_column(log_x, first, 0))
+        j, q_step, t = interval(q_knots, read_column(log_q2, first, 0))
+        linear = gather(is_linear, j, 0) > 0.0
+        _store_basis(s, x_step, linear, work, _IN_X)
+        _store_basis(t, q_step, linear, work, _IN_Q)
+        store(work, _CELL, i * len(q_knots) + j)
+        for row in range(first, min(first + LANES, len(log_x))):
+            own, values = work[row - first :], table[only[row] if len(only) else 0 :]
+            for pack in range(n_packs):
+                total = splat(0.0)
+                for di in range(2):
+                    a, a_slope = own[(_IN_X + 2 * di) * LANES], own[(_IN_X + 2 * di + 1) * LANES]
+                    for dj in range(2):
+                        at = (int(own[_CELL * LANES]) + di * len(q_knots) + dj) * 4 * _PACKS + pack
+                        value = a * load(values, at) + a_slope * load(values, at + _PACKS)
+                        slope = a * load(values, at + 2 * _PACKS) + a_slope * load(values, at + 3 * _PACKS)
+                        total += own[(_IN_Q + 2 * dj) * LANES] * value + own[(_IN_Q + 2 * dj + 1) * LANES] * slope
+                store(xf, row * n_packs + pack, maximum(total, floor))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hepnest.numerics.arrays import Array
-from hepnest.phasespace.steps import ALONG_BEAM, FIRST_PT, IS_EXCHANGE, IS_LIMITED, KIND, N_COLUMNS, SECOND_PT
+from hepnest.phasespace.steps import ALONG_BEAM, FIRST_PT, HAS_GRID, IS_EXCHANGE, IS_LIMITED, KIND, N_COLUMNS, SECOND_PT
 from hepnest.storage.archive import Tree
 
 
@@ -21,5 +21,5 @@ def _widened(old: Array) -> Array:
     steps[:, : old.shape[1] - 1] = old[:, :-1]
     steps[:, ALONG_BEAM], steps[:, IS_LIMITED] = old[:, IS_EXCHANGE], least_pt > 0
     steps[:, FIRST_PT] = steps[:, SECOND_PT] = least_pt
-    steps[:, KIND] = np.arange(len(old))
+    steps[:, KIND], steps[:, HAS_GRID:] = np.arange(len(old)), 1
     return steps

@@ -16,7 +16,8 @@ from hepnest.sampling.part import Lesson, Part
 from hepnest.sampling.proposal import Integrand
 
 # Channels already flatten every propagator, which leaves the nested run only cuts, PDFs and numerators to find.
-_THROUGH_CHANNELS = Effort(n_first=2048, n_live=256, n_steps=2, tolerance=0.05, min_rounds=3, patience=3)
+# Its points stay close to their parents, so repeated fits would learn their noise.
+_THROUGH_CHANNELS = Effort(n_first=2048, n_live=256, n_steps=1, tolerance=0.1, min_rounds=2, patience=3, nats_per_fit=5)
 
 
 def unknown_part(integrand: Integrand, collision: Collision) -> Part:

@@ -1,4 +1,9 @@
-"""A mixture of channels as a density over points. See `channel_kernels` for how it is laid out."""
+"""A mixture of channels as a density over points.
+
+A node is a cluster of legs, and chooses among its steps. The first nodes are single legs, and the last is the
+whole final state. A channel is one choice at each node reached, so the sum over channels is a recursion whose
+cost follows the number of steps, which grows far more slowly than the number of channels.
+"""
 
 import functools
 from collections.abc import Mapping
@@ -8,18 +13,13 @@ import numpy as np
 
 from hepnest.numerics.arrays import Array, floats
 from hepnest.numerics.memory import workspace
-from hepnest.phasespace.channel_kernels import (
-    AXES_PER_STEP,
-    NODE_SLOTS,
-    STEP_SLOTS,
-    draw_points,
-    name_grids,
-    sum_densities,
-)
+from hepnest.phasespace.channel_draws import AXES_PER_STEP, DRAW_SLOTS, draw_points
+from hepnest.phasespace.channel_sums import NODE_SLOTS, STEP_SLOTS, sum_densities
 from hepnest.phasespace.collision import Collision
 from hepnest.phasespace.steps import (
     CUMULATIVE,
     FIRST,
+    HAS_GRID,
     IS_EXCHANGE,
     KIND,
     MASS_GRID,
@@ -67,19 +67,9 @@ class ChannelDensity:
 
     def draw(self, cube: Array) -> Array:
         points = self.collision.new_points(len(cube))
-        memory = workspace(NODE_SLOTS * len(self.node_legs)), workspace(len(self.collision.masses))
+        memory = workspace(DRAW_SLOTS * len(self.node_legs)), workspace(len(self.collision.masses))
         draw_points(cube, self.steps, self._first_steps, self.grids.table, *self._beams, *memory, points)
         return points
-
-    @property
-    def n_roles(self) -> int:
-        return len(self.grids.table)
-
-    def roles(self, cube: Array) -> Array:
-        """An axis's role is the grid that it passes through."""
-        roles, n_out = np.full(cube.shape, -1.0), len(self.selectors) + 1
-        name_grids(cube, self.steps, self._first_steps, n_out, workspace(len(self.collision.masses)), roles)
-        return roles
 
     def evaluate(self, points: Array) -> Array:
         return self._visit(points, np.empty(0), np.empty((0, 0)))
@@ -96,7 +86,7 @@ class ChannelDensity:
         is_narrow = (steps[:, POLE_WIDTH] > 0) & (steps[:, POLE_WIDTH] < _NARROWEST_GRIDDED * steps[:, POLE])
         tallies[N_GRIDS * kinds[is_narrow] + MASS_GRID] = 0
         steps = _with_probabilities(steps, counts + _PSEUDO_COUNTS * steps[:, PROBABILITY])
-        return replace(self, steps=steps, grids=self.grids.fitted(tallies))
+        return self._with(steps, self.grids.fitted(tallies))
 
     def state(self) -> dict[str, Array]:
         return {"node_legs": self.node_legs, "steps": self.steps, "grids": self.grids.table}
@@ -109,7 +99,11 @@ class ChannelDensity:
         layout = [PARENT, FIRST, SECOND, IS_EXCHANGE, KIND]
         if not isinstance(other, ChannelDensity) or not np.array_equal(self.steps[:, layout], other.steps[:, layout]):
             return None
-        return replace(self, steps=_with_probabilities(self.steps, other.steps[:, PROBABILITY]), grids=other.grids)
+        return self._with(_with_probabilities(self.steps, other.steps[:, PROBABILITY]), other.grids)
+
+    def _with(self, steps: Array, grids: Grids) -> "ChannelDensity":
+        steps[:, HAS_GRID:] = ~grids.is_flat.reshape(-1, N_GRIDS)[steps[:, KIND].astype(int)]
+        return replace(self, steps=steps, grids=grids)
 
     @functools.cached_property
     def _first_steps(self) -> Array:

@@ -16,9 +16,10 @@ from hepnest.numerics.jit import inline, kernel, subroutine
 from hepnest.numerics.lorentz import difference, read_leg, square, write_leg
 from hepnest.numerics.memory import read_column, write_column
 from hepnest.numerics.simd import LANES, Pack, maximum, minimum, splat, sqrt
-from hepnest.phasespace.two_body import angles, breakup_momentum, daughter, z_axis
+from hepnest.phasespace.two_body import angles, breakup_momentum, daughter, rest_energy, turn_of, z_axis
 
 MAX_PARTICLES = 30
+_ALMOST_ONE = 1 - 1e-9
 
 
 class Rambo:
@@ -42,7 +43,7 @@ class Rambo:
     def map(self, u: ArrayLike) -> tuple[Array, Array]:
         """(n, n_dim) -> (n, particles, 4) and (n,)."""
         cube = floats(u)
-        if cube.shape[-1:] != (self.n_dim,) or not np.all((cube >= 0) & (cube <= 1)):
+        if cube.shape[-1:] != (self.n_dim,) or not 0 <= cube.min(initial=0) <= cube.max(initial=1) <= 1:
             raise HepnestError(f"u must have the shape (n, {self.n_dim}), with values from 0 to 1.")
         rows = cube.reshape(-1, self.n_dim)
         momenta, weights = np.empty((len(rows), len(self.masses), 4)), np.empty(len(rows))
@@ -73,14 +74,20 @@ def _massless_volume(n: int, energy: Pack) -> Pack:
 
 @subroutine
 def _kept_share(u: Pack, k: int) -> Pack:
-    """Solves u = x^(k−1) (k − (k−1) x), by Newton's method on −ln x, in which the log of the right side is concave."""
-    target = -log(maximum(u, 1e-300))
-    t = sqrt(target * (target + 2.0 * (k - 1) / k)) / (k - 1)
-    for _ in range(5):
-        x = exp(-maximum(t, 1e-9))
-        rest = k - (k - 1) * x
-        t += (target + log(rest) - (k - 1) * t) * rest / (k * (k - 1) * (1.0 - x))
-    return exp(-maximum(t, 1e-9))
+    """Solves u = x^(k−1) (k − (k−1) x) by Halley's method, from a guess that is right at both ends."""
+    if k == 2:
+        return minimum(u / (1.0 + sqrt(1.0 - u)), _ALMOST_ONE)
+    u = maximum(u, 1e-100)
+    target = -log(u)
+    x = minimum(exp(sqrt(target * (target + 2.0 * (k - 1) / k)) * (-1 / (k - 1))), _ALMOST_ONE)
+    for _ in range(3 + (k > 5)):
+        power = x
+        for _ in range(k - 3):
+            power *= x
+        excess, room = power * x * (k - (k - 1) * x) - u, x * (1.0 - x)
+        slope = k * (k - 1) * power * room * (1.0 - x) - 0.5 * excess * (k - 2 - (k - 1) * x)
+        x = minimum(x - excess * room / slope, _ALMOST_ONE)
+    return x
 
 
 @inline
@@ -118,7 +125,7 @@ def spread(
             weight *= _mass_factor(kinetic, kept, rest_masses, masses[leg], leg == n - 2)
             size = breakup_momentum(mass, splat(masses[leg]), kept + rest_masses)
             versine, turn = 2.0 * read_column(cube, row, n - 2 + 2 * leg), read_column(cube, row, n - 1 + 2 * leg)
-            p = daughter(parent, mass, splat(masses[leg]), size, z_axis(), versine, turn)
+            p = daughter(parent, mass, rest_energy(size, splat(masses[leg] ** 2)), size, z_axis(), versine, turn)
             write_leg(momenta, row, first_leg + leg, p)
             parent, mass, kinetic = difference(parent, p), kept + rest_masses, kept
         write_leg(momenta, row, first_leg + n - 1, parent)
@@ -136,9 +143,9 @@ def unspread(
         weight = _massless_volume(n, kinetic)
         for leg in range(n - 1):
             p = read_leg(momenta, row, first_leg + leg)
-            versine, turn = angles(p, parent, mass, z_axis())
+            versine, across = angles(p, parent, mass, z_axis())
             write_column(cube, row, n - 2 + 2 * leg, clip(0.5 * versine, 0.0, 1.0))
-            write_column(cube, row, n - 1 + 2 * leg, clip(turn, 0.0, 1.0))
+            write_column(cube, row, n - 1 + 2 * leg, clip(turn_of(across), 0.0, 1.0))
             parent, rest_masses, kept = difference(parent, p), _sum_from(masses, leg + 1), zero
             if leg < n - 2:
                 kept = minimum(maximum(sqrt(square(parent)) - rest_masses, 1e-60), kinetic)

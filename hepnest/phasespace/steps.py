@@ -31,12 +31,14 @@ from hepnest.numerics.simd import Pack, any_lane, maximum, minimum, splat, sqrt,
     FIRST_MT,  # and transverse mass
     SECOND_MT,
     KIND,  # steps that differ only by an exchange of identical particles are of one kind, and learn together
-    N_COLUMNS,
+    HAS_GRID,  # a column for each of its grids, which is 0 while that is flat
 ) = range(22)
 
 # The grids of a kind of step.
 MASS_GRID, POLAR_GRID, AZIMUTH_GRID, SPLIT_GRID, N_GRIDS = range(5)
+N_COLUMNS = HAS_GRID + N_GRIDS
 
+FLAT = 1e100  # the softening of an angle that follows no power law
 _FLATTEST = 100.0  # a power law that is softened by this many times its range is as good as flat
 
 
@@ -48,16 +50,17 @@ def lower_limit(lowest: Pack, follows: Pack, least_pt: Pack, first2: Pack, secon
 
 
 @inline
-def _power_law(x: Pack, extent: Pack, softening: Pack) -> Pack:
+def power_law(x: Pack, extent: Pack, softening: Pack) -> Pack:
     """z from 0 to `extent`, with a density that falls as 1/(z + softening)."""
     return softening * (exp(x * log(1.0 + extent / softening)) - 1.0)
 
 
 @inline
-def _power_law_inverse(z: Pack, extent: Pack, softening: Pack) -> tuple[Pack, Pack]:
+def power_law_inverse(z: Pack, extent: Pack, softening: Pack, wants_x: bool) -> tuple[Pack, Pack]:
+    """x, if it is wanted, and its derivative."""
     inside = clip(z, 0.0, extent)
     per_span = 1.0 / log(1.0 + extent / softening)
-    return log(1.0 + inside / softening) * per_span, per_span / (inside + softening)
+    return log(1.0 + inside / softening) * per_span if wants_x else z, per_span / (inside + softening)
 
 
 @inline
@@ -73,8 +76,10 @@ def _arc(start: Pack, end: Pack, width: Pack) -> Pack:
 
 @subroutine
 def squared_mass(x: Pack, low: Pack, high: Pack, pole: Pack, width: Pack, softening: Pack) -> Pack:
-    distance = _power_law(x, high - low, _mass_softening(low, pole, softening))
-    s = where(softening < 0.0, high - distance, low + distance)
+    s = low
+    if any_lane(width == 0.0):
+        distance = power_law(x, high - low, _mass_softening(low, pole, softening))
+        s = where(softening < 0.0, high - distance, low + distance)
     if any_lane(width > 0.0):
         start = low - pole
         sine, cosine = sin_cos(x * _arc(start, high - pole, width))
@@ -84,15 +89,15 @@ def squared_mass(x: Pack, low: Pack, high: Pack, pole: Pack, width: Pack, soften
 
 @subroutine
 def squared_mass_inverse(
-    s: Pack, low: Pack, high: float, pole: float, width: float, softening: float
+    s: Pack, low: Pack, high: float, pole: float, width: float, softening: float, wants_x: bool
 ) -> tuple[Pack, Pack]:
-    """x and its derivative."""
+    """x, if it is wanted, and its derivative."""
     if not width:
-        return _power_law_inverse(
-            high - s if softening < 0 else s - low, high - low, _mass_softening(low, splat(pole), splat(softening))
-        )
+        distance = high - s if softening < 0 else s - low
+        return power_law_inverse(distance, high - low, _mass_softening(low, splat(pole), splat(softening)), wants_x)
     offset, per_arc = s - pole, 1.0 / _arc(low - pole, splat(high - pole), splat(width))
-    return _arc(low - pole, offset, splat(width)) * per_arc, per_arc * width / (offset * offset + width * width)
+    x = _arc(low - pole, offset, splat(width)) * per_arc if wants_x else s
+    return x, per_arc * width / (offset * offset + width * width)
 
 
 @inline
@@ -105,13 +110,3 @@ def polar_softening(
     """
     closest = shift + 2.0 * (energy * second_energy - momentum * size)
     return minimum((maximum(closest, 0.0) + softening) / (2.0 * momentum * size) + start, _FLATTEST)
-
-
-@inline
-def versine(x: Pack, polar: tuple[Pack, Pack, Pack]) -> Pack:
-    return polar[0] + _power_law(x, polar[1], polar[2])
-
-
-@inline
-def versine_inverse(value: Pack, polar: tuple[Pack, Pack, Pack]) -> tuple[Pack, Pack]:
-    return _power_law_inverse(value - polar[0], polar[1], polar[2])

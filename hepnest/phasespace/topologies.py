@@ -11,7 +11,6 @@ from hepnest.numerics.bits import halves, members
 from hepnest.phasespace.channels import ChannelDensity
 from hepnest.phasespace.collision import Collision
 
-_FLAT = 1e100  # an angle's softening
 _ENDPOINT_SOFTENING = 1e-10  # of s
 _MAX_FULLY_SPLIT = 4  # larger clusters of an unknown integrand split off one or two legs only
 
@@ -59,7 +58,7 @@ def generic_channels(collision: Collision) -> ChannelDensity:
                 entries = {
                     column.FOLLOWS_THRESHOLD: follows,
                     column.SOFTENING: softening,
-                    column.ANGLE_SOFTENING: _FLAT,
+                    column.ANGLE_SOFTENING: column.FLAT,
                 }
                 yield Node(first), Node(second), entries
 
@@ -104,7 +103,7 @@ class _ProcessSteps:
             for first, second in soft if soft and legs != self._collision.outgoing else [split]:
                 energy = self._collision.pt_limits.get(second, 1.0)
                 angle = {
-                    column.ANGLE_SOFTENING: 10 * energy**2 if soft else _FLAT,
+                    column.ANGLE_SOFTENING: 10 * energy**2 if soft else column.FLAT,
                     column.ALONG_BEAM: self._is_limited(legs),
                 }
                 yield from ((Node(first), Node(second), angle | mass) for mass in self._mass_maps(legs))
@@ -161,6 +160,8 @@ def _tabulated(
             if node == root and collision.radiates:
                 own = _with_endpoint(collision, own)
             children = [(visit(first), visit(second)) for first, second, _ in own]
+            order = sorted(range(len(own)), key=lambda k: (own[k][2].get(column.ALONG_BEAM, 0), children[k]))
+            own, children = [own[k] for k in order], [children[k] for k in order]
             splits = [
                 (shapes[a], shapes[b], *sorted(step[2].items())) for (a, b), step in zip(children, own, strict=True)
             ]

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from hepnest.numerics.elementary import atan2, clip
 from hepnest.numerics.jit import inline, subroutine
+from hepnest.numerics.lorentz import Momentum
 from hepnest.numerics.simd import Pack, maximum, minimum, sqrt, where
 
 Pair: TypeAlias = tuple[Pack, Pack]  # for the first cluster and the second
@@ -21,6 +22,11 @@ _NARROWEST = 1e-12
 def least_pt(own_limit: Pack, least_transverse_mass: Pack, mass2: Pack) -> Pack:
     """A cluster's transverse mass is at least the sum of those of its parts."""
     return sqrt(maximum(least_transverse_mass * least_transverse_mass - mass2, own_limit * own_limit))
+
+
+@inline
+def drift_of(parent: Momentum, mass: Pack) -> Pack:
+    return sqrt(parent[1] * parent[1] + parent[2] * parent[2]) / mass
 
 
 @inline
@@ -64,8 +70,6 @@ def turn_within(x: Pack, arc: Range) -> Pack:
 
 
 @inline
-def turn_within_inverse(turn: Pack, arc: Range) -> Pair:
-    """x and its derivative."""
-    slope = 0.5 / arc[1]
-    x = clip((minimum(turn, 1.0 - turn) - arc[0]) * slope, 0.0, 0.5)
-    return where(turn < 0.5, x, 1.0 - x), slope
+def turn_within_inverse(turn: Pack, arc: Range) -> Pack:
+    x = clip((minimum(turn, 1.0 - turn) - arc[0]) / (2.0 * arc[1]), 0.0, 0.5)
+    return where(turn < 0.5, x, 1.0 - x)

@@ -28,6 +28,7 @@ class Effort(NamedTuple):
     min_rounds: int  # of training
     patience: int = PATIENT
     second_looks: int = 0  # the most
+    nats_per_fit: float = 1.25  # of the run's information, for each further fit to its dead points
 
 
 class DeadPoints(NamedTuple):

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepnest.numerics.arrays import Array
+from hepnest.numerics.arrays import Array, Floats1, Floats2
 from hepnest.numerics.elementary import clip
-from hepnest.numerics.jit import inline, subroutine
+from hepnest.numerics.jit import inline, kernel, subroutine
 from hepnest.numerics.memory import gather, scatter_add, searcher
 from hepnest.numerics.simd import Pack, floor, minimum
 
@@ -58,18 +58,23 @@ class Grids:
     def uniform(cls, n: int) -> "Grids":
         return cls(np.tile(np.linspace(0, 1, BINS + 1), (n, 2, 1)))
 
+    @property
+    def is_flat(self) -> Array:
+        return np.all(self.table == np.linspace(0, 1, BINS + 1), axis=(1, 2))
+
     def new_tallies(self) -> Array:
         return np.zeros((len(self.table), CELLS + 1))
 
     def fitted(self, tallies: Array) -> "Grids":
-        """Moved toward the tallies as far as their statistics allow."""
+        """Moved toward the tallies as far as their statistics allow. A flat grid, which is cheaper, needs evidence."""
         table = self.table.copy()
         n_effective = effective_counts(tallies)
-        busy = n_effective > 1
+        observed = tallies[:, :-1] / np.maximum(tallies[:, :-1].sum(axis=1, keepdims=True), 1e-300)
+        busy = (n_effective > 1) & (~self.is_flat | _is_uneven(observed, n_effective))
         if busy.any():
             edges, cumulative = (_subdivided(table[busy, row]) for row in (0, 1))
-            observed = tallies[busy, :-1] / tallies[busy, :-1].sum(axis=1, keepdims=True)
-            masses = _approach(np.diff(cumulative), observed, n_effective[busy, None])
+            masses = np.diff(cumulative)
+            _approach(masses, observed[busy], n_effective[busy], np.empty((4, 2 * CELLS)))
             table[busy] = _rebinned(edges, masses)
         return Grids(table)
 
@@ -83,21 +88,46 @@ def _subdivided(knots: Array) -> Array:
     return np.concatenate([inner.reshape(len(knots), -1), knots[:, -1:]], axis=1)
 
 
-def _approach(masses: Array, observed: Array, n_effective: Array) -> Array:
+def _is_uneven(observed: Array, n_effective: Array) -> Array:
+    """Whether shares of equal cells differ by four standard deviations of χ², seen coarsely or finely."""
+    verdicts = []
+    for n in (4, 16, 128):
+        shares = observed.reshape(len(observed), n, -1).sum(axis=2)
+        verdicts.append(n_effective * (n * np.sum(shares**2, axis=1) - 1) > n + 4 * np.sqrt(2 * n))
+    return np.any(verdicts, axis=0)
+
+
+@subroutine
+def _sum_windows(values: Array, half_width: int, running: Array, sums: Array) -> None:
+    """The ends are mirrors."""
+    running[0] = total = 0.0
+    for k in range(-half_width, CELLS + half_width):
+        total += values[-1 - k if k < 0 else min(k, 2 * CELLS - 1 - k)]
+        running[k + half_width + 1] = total
+    for k in range(CELLS):
+        sums[k] = running[k + 2 * half_width + 1] - running[k]
+
+
+@kernel
+def _approach(masses: Floats2, observed: Floats2, n_effective: Floats1, scratch: Floats2) -> None:
     """Correct broad features first, then finer ones, each only by what stands out of the noise."""
-    for window in _SMOOTHING_WINDOWS:
-        expected = n_effective * _window_sums(masses, window)
-        excess = n_effective * _window_sums(observed, window) - expected
-        trust = excess**2 / (excess**2 + expected + 1e-300)
-        correction = trust * excess / (expected + _PSEUDO_COUNTS)
-        masses = masses * (1 + _window_sums(correction, window // 2) / (2 * (window // 2) + 1))
-        masses /= masses.sum(axis=1, keepdims=True)
-    return masses
-
-
-def _window_sums(values: Array, half_width: int) -> Array:
-    running = np.cumsum(np.pad(values, ((0, 0), (half_width + 1, half_width)), mode="symmetric"), axis=1)
-    return running[:, 2 * half_width + 1 :] - running[:, : -2 * half_width - 1]
+    running, expected, seen, correction = scratch[0], scratch[1], scratch[2], scratch[3]
+    for grid in range(len(masses)):
+        mass, n = masses[grid], n_effective[grid]
+        for window in _SMOOTHING_WINDOWS:
+            _sum_windows(mass, window, running, expected)
+            _sum_windows(observed[grid], window, running, seen)
+            for k in range(CELLS):
+                excess = n * (seen[k] - expected[k])
+                trust = excess**2 / (excess**2 + n * expected[k] + 1e-300)
+                correction[k] = trust * excess / (n * expected[k] + _PSEUDO_COUNTS)
+            _sum_windows(correction, window // 2, running, seen)
+            total, per_cell = 0.0, 1 / (2 * (window // 2) + 1)
+            for k in range(CELLS):
+                mass[k] *= 1 + seen[k] * per_cell
+                total += mass[k]
+            for k in range(CELLS):
+                mass[k] /= total
 
 
 def _rebinned(edges: Array, masses: Array) -> Array:
@@ -116,7 +146,8 @@ def _rebinned(edges: Array, masses: Array) -> Array:
 
 
 def _running(parts: Array) -> Array:
-    total = np.cumsum(np.pad(parts, ((0, 0), (1, 0))), axis=1)
+    total = np.zeros((len(parts), parts.shape[1] + 1))
+    np.cumsum(parts, axis=1, out=total[:, 1:])
     return total / total[:, -1:]
 
 

@@ -26,6 +26,7 @@ from hepnest.storage.archive import Tree
 
 DEFAULT_RTOL = {"importance": 1e-3, "nested": 1e-2}
 _TRAINING_SHARE = 0.4  # of the calls that the job itself will need
+_TRAINING_SCALE = 350
 _BLOCK_SECONDS = 0.25
 _SPARSE = 1e-3  # a share of allowed points, below which a part with none may simply have been missed
 _NEGLIGIBLE = 1e-3  # a share of the integral that further rounds of draws can be left to find
@@ -107,7 +108,7 @@ class Integrator:
         def wants_more(index: int, needed: float, error: float) -> bool:
             spent = self.parts[index].calls_invested(stage(index))
             unsound = stage(index).missed * stage(index).mean_size > error
-            return rounds[index] < MAX_ROUNDS and (unsound or spent < _TRAINING_SHARE * needed)
+            return rounds[index] < MAX_ROUNDS and (unsound or spent < _worth_training(needed, stage(index).spread))
 
         with runner.progress("Training", MAX_ROUNDS) as show:
             while True:
@@ -165,7 +166,7 @@ class Integrator:
         for k, density in enumerate(densities):
             training = Training(Proposal(integrand, density), exploration, (self._learning_seed, index, k))
             if not lesson:
-                training.fit_dead_points()
+                training.fit_dead_points(effort.nats_per_fit)
             tried.append((training.stage(effort.min_rounds - 1), training, k))
             if tried[-1][0].merit > _GOOD_ENOUGH:
                 break
@@ -192,6 +193,11 @@ class Integrator:
                     break
                 show((allowed / noise) ** 2)
         return estimate
+
+
+def _worth_training(needed: float, spread: float) -> float:
+    """The calls to spend. What a fit leaves to gain falls as their inverse, so the best number grows as a root."""
+    return min(_TRAINING_SHARE * needed, _TRAINING_SCALE * spread * math.sqrt(needed))
 
 
 def _in_proportion(sizes: list[float]) -> Array:

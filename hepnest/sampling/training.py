@@ -16,7 +16,8 @@ from hepnest.storage.archive import Tree
 
 MAX_ROUNDS = 20
 _FIRST_ROUND, _GROWTH, _LARGEST_ROUND = 3000, 1.4, 120_000
-_TAIL_POWER = 1.5  # fitting to w, the likelihood's own weights, leaves the tails of w too heavy
+_TAIL_POWERS = (3.0, 2.5, 2.0, 1.5, 1.25)
+_ENOUGH_POINTS = 2000  # effective ones, for a fit to a power of the weights
 
 
 @dataclass(frozen=True)
@@ -90,11 +91,11 @@ class Training:
     def allowed_share(self) -> float:
         return self._exploration.allowed_share
 
-    def fit_dead_points(self) -> None:
+    def fit_dead_points(self, nats_per_fit: float) -> None:
         guide, density = self._exploration.guide, self._next.density
         # An even share for every dead point covers the slopes that lead up to a peak.
         weights = guide.masses + 0.1 / len(guide.masses)
-        for _ in range(0 if self._is_exact else 2 + int(self._exploration.information / 1.5)):
+        for _ in range(0 if self._is_exact else 1 + int(self._exploration.information / nats_per_fit)):
             density = density.fit(guide.points, weights)
         self._next = replace(self._next, density=density)
 
@@ -128,8 +129,7 @@ class Training:
         )
         self._stages.append(stage)
         if not self._is_exact:
-            emphasis = (sizes / scale) ** _TAIL_POWER
-            emphasis = np.concatenate([emphasis / (emphasis.sum() or 1), unseen.masses])
+            emphasis = np.concatenate([_emphasis(sizes / scale), unseen.masses])
             density = proposal.density.fit(np.concatenate([points, unseen.points]), emphasis)
             self._next = replace(proposal, density=density)
 
@@ -139,6 +139,19 @@ class Training:
         weights = np.abs(proposal.weights(guide.points, guide.values))
         rows = weights > largest_weight
         return DeadPoints(guide.points[rows], weights[rows], guide.masses[rows])
+
+
+def _emphasis(sizes: Array) -> Array:
+    """Fitting to w itself leaves the tails of w too heavy, so take the highest power that there are points for."""
+    if not len(sizes):
+        return sizes
+    for power in _TAIL_POWERS:
+        shares = sizes**power
+        shares /= shares.sum()
+        if np.sum(shares**2) < 1 / _ENOUGH_POINTS:
+            break
+    damping = max(power - 1.5, 0.0)  # an even share, without which each fit would overshoot further than the last
+    return (shares + damping / len(sizes)) / (1 + damping)
 
 
 def _mass_above(weights: Array, masses: Array, largest_weight: float) -> float:
