@@ -6,8 +6,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from hepnest.errors import HepnestError
 from hepnest.events.record import EventBatch
+from hepnest.numerics.arrays import Array
 
 _BYTES_IN_MEMORY = 16 * 2**20
 _BYTES_PER_LEG = 200  # joining the batches holds each event twice
@@ -28,12 +31,29 @@ class Spool:
         self._file.close()
 
     def append(self, batch: EventBatch) -> None:
-        pickle.dump(batch, self._file, protocol=5)
+        pickle.dump([(_compact(column), column.dtype, len(column)) for column in batch.columns], self._file, protocol=5)
         self._n_batches += 1
 
     def __iter__(self) -> Iterator[EventBatch]:
         self._file.seek(0)
-        return (pickle.load(self._file) for _ in range(self._n_batches))
+        for _ in range(self._n_batches):
+            yield EventBatch(*(_expanded(*column) for column in pickle.load(self._file)))
+
+
+def _compact(column: Array) -> Array:
+    """One row if all are alike, and narrow integers. That halves the spool, whose cost is in its bytes."""
+    if not column.size:
+        return column
+    if np.array_equal(column[0], column[-1]) and np.array_equal(column[1:], column[:-1]):
+        return column[:1]
+    if column.dtype.kind == "i":
+        return column.astype(np.min_scalar_type(min(int(column.min()), -1 - int(column.max()), -1)), copy=False)
+    return column
+
+
+def _expanded(column: Array, dtype: np.dtype, length: int) -> Array:
+    widened = column.astype(dtype, copy=False)
+    return widened if len(column) == length else widened.repeat(length, axis=0)
 
 
 def check_fits_in_memory(n_events: int, n_legs: int) -> None:
