@@ -260,6 +260,7 @@ def test_memory_does_not_grow_with_a_streamed_sample(tmp_path):
         tracemalloc.stop()
         return size
 
+    peak(1)  # the first job may also compile
     assert peak(1_500_000) < 1.2 * peak(300_000) < 2e8
 
 

@@ -3,7 +3,8 @@
 Name rows or tables to run only those. It fails if a ratio is below its target.
 
 Events: our time is a whole command, after the one compilation, from start-up to a plain LHE file. MadGraph's is too,
-with writing and compiling its code for the process. Sherpa's leaves out its start-up and integration.
+with writing and compiling its code for the process. Sherpa's leaves out its start-up and its integration, which
+is done once and kept, and takes up to 20 minutes.
 """
 
 import argparse

@@ -69,9 +69,8 @@ class Currents:
         (leg,) = members(line.legs)
         particle = self._diagrams.model.particles[line.pdg]
         colour, slot = external_colour(leg, particle.colour), FIRST_LEG_SLOT + LEG_SLOTS * leg + STATES
-        left = {
-            State(colour, 0, LEFT): self.graph.input(SIZES[particle.spin], slot, line.legs, particle.spin != FERMION)
-        }
+        first = self.graph.input(SIZES[particle.spin], slot, line.legs, is_real=particle.spin != FERMION)
+        left = {State(colour, 0, LEFT): first}
         if particle.spin != FERMION:
             return left
         if particle.mass:

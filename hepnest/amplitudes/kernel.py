@@ -33,6 +33,11 @@ def _store_inputs(work: Array, p: Array, alpha_s: Pack, legs: Array, n_incoming:
 
 
 @inline
+def _four(work: Array, slot: int) -> Four:
+    return load(work, slot), load(work, slot + 1), load(work, slot + 2), load(work, slot + 3)
+
+
+@inline
 def _add_products(s: Four, a: Four, b: Four) -> Four:
     return s[0] + a[0] * b[0], s[1] + a[1] * b[1], s[2] + a[2] * b[2], s[3] + a[3] * b[3]
 
@@ -46,8 +51,8 @@ def _colour_sums(scratch: Array, at: int, triangle: Array) -> Four:
         products = zeros
         for j in range(i + 1):
             c = splat(triangle[i, j])
-            products = _add_products(products, (c, c, c, c), load_momentum(scratch, at + 4 * j))
-        sums = _add_products(sums, products, load_momentum(scratch, at + 4 * i))
+            products = _add_products(products, (c, c, c, c), _four(scratch, at + ROWS_AT_ONCE * j))
+        sums = _add_products(sums, products, _four(scratch, at + ROWS_AT_ONCE * i))
     return sums
 
 

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 8
+LANES = 8  # `memory` transposes them as two blocks of four
 
 # Names for annotations. The values exist only in compiled code.
 Pack: TypeAlias = Any
