@@ -14,7 +14,8 @@ from numba.extending import intrinsic
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.simd import LANES, VECTOR, complex_, lane, real
 
-_INDEX, _FOUR = ir.IntType(64), ir.VectorType(ir.DoubleType(), 4)
+_INDEX = ir.IntType(64)
+_TWO, _FOUR = (ir.VectorType(ir.DoubleType(), n) for n in (2, 4))
 
 
 def workspace(n_packs: int) -> Array:
@@ -85,7 +86,7 @@ def _in_column(context: Any, builder: Any, signature: Any, values: Any) -> list[
 
 
 def _assemble(builder: Any, numbers: list[Any]) -> Any:
-    pack = VECTOR(ir.Undefined)
+    pack = ir.VectorType(numbers[0].type, LANES)(ir.Undefined)
     for k, number in enumerate(numbers):
         pack = builder.insert_element(pack, number, lane(k))
     return pack
@@ -154,19 +155,37 @@ def write_four_columns(typing: Any, array: Any, row: Any, column: Any, packs: An
     return types.void(array, types.int64, types.int64, types.UniTuple(real, 4)), generate
 
 
-def searcher(size: int) -> Any:
-    """`search(array, starts, x)`: the last of `size` rising entries from each start that is at most x."""
+@intrinsic
+def gather_pair(typing: Any, array: Any, positions: Any, offset: Any) -> Any:
+    """As `gather`, for an entry and the next one, which are loaded together."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = _view(context, builder, signature, values).data
+        places = (builder.bitcast(at, _TWO.as_pointer()) for at in _scattered(context, builder, signature, values))
+        pairs = [builder.load(at, align=8) for at in places]
+        fours = [_shuffled(builder, (pairs[k], pairs[k + 2]), range(4)) for k in (0, 4, 1, 5)]
+        even_and_odd = [_shuffled(builder, fours[k : k + 2], range(LANES)) for k in (0, 2)]
+        packs = [_shuffled(builder, even_and_odd, [j + k + k % 2 * (LANES - 1) for k in range(LANES)]) for j in (0, 1)]
+        return context.make_tuple(builder, signature.return_type, packs)
+
+    return types.UniTuple(real, 2)(array, real, types.int64), generate
+
+
+def searcher(size: int) -> Any:
+    """`search(array, starts, x)`: the last of `size` rising entries from each start that is at most x.
+
+    Entries may not be negative. They then rise as integers too, which compare sooner.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = builder.bitcast(_view(context, builder, signature, values).data, _INDEX.as_pointer())
         found = list(_whole_numbers(builder, values[1]))
-        targets = [builder.extract_element(values[2], lane(k)) for k in range(LANES)]
+        targets = [builder.bitcast(builder.extract_element(values[2], lane(k)), _INDEX) for k in range(LANES)]
         for level in reversed(range(size.bit_length() - 1)):
             for k, target in enumerate(targets):
-                entry = builder.load(builder.gep(data, [builder.add(found[k], _INDEX(1 << level))]))
-                # Arithmetic, since LLVM would turn a select into a branch that cannot be predicted.
-                passed = builder.zext(builder.fcmp_ordered(">=", target, entry), _INDEX)
-                found[k] = builder.add(found[k], builder.shl(passed, _INDEX(level)))
-        return _assemble(builder, [builder.sitofp(position, ir.DoubleType()) for position in found])
+                further = builder.add(found[k], _INDEX(1 << level))
+                passed = builder.icmp_signed(">=", target, builder.load(builder.gep(data, [further])))
+                found[k] = builder.select(passed, further, found[k])
+                found[k].set_metadata("unpredictable", builder.module.add_metadata([]))  # or LLVM makes it a branch
+        return builder.sitofp(_assemble(builder, [builder.trunc(at, ir.IntType(32)) for at in found]), VECTOR)
 
     return intrinsic(lambda typing, array, starts, x: (real(array, real, real), generate))
