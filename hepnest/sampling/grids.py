@@ -7,7 +7,7 @@ import numpy as np
 from hepnest.numerics.arrays import Array, Floats1, Floats2
 from hepnest.numerics.elementary import clip
 from hepnest.numerics.jit import inline, kernel, subroutine
-from hepnest.numerics.memory import gather, scatter_add, searcher
+from hepnest.numerics.memory import gather_pair, scatter_add, searcher
 from hepnest.numerics.simd import Pack, floor, minimum
 
 BINS = 64
@@ -28,17 +28,17 @@ _search = searcher(BINS)
 def warp(table: Array, grid: Pack, u: Pack) -> Pack:
     """The point that a uniform number stands for."""
     at = _search(table, grid * _ROW + _CUMULATIVE, u)
-    below, left = gather(table, at, 0), gather(table, at - _CUMULATIVE, 0)
-    return left + (u - below) / (gather(table, at, 1) - below) * (gather(table, at - _CUMULATIVE, 1) - left)
+    (below, above), (left, right) = gather_pair(table, at, 0), gather_pair(table, at, -_CUMULATIVE)
+    return left + (u - below) / (above - below) * (right - left)
 
 
 @subroutine
 def locate(table: Array, grid: Pack, x: Pack) -> tuple[Pack, Pack]:
     """The density at x, and the cell that holds it."""
     at = _search(table, grid * _ROW, x)
-    left = gather(table, at, 0)
-    per_width = 1.0 / (gather(table, at, 1) - left)
-    density = (gather(table, at, _CUMULATIVE + 1) - gather(table, at, _CUMULATIVE)) * per_width
+    (left, right), (below, above) = gather_pair(table, at, 0), gather_pair(table, at, _CUMULATIVE)
+    per_width = 1.0 / (right - left)
+    density = (above - below) * per_width
     return density, floor((at - grid * _ROW + clip((x - left) * per_width, 0.0, 0.999)) * _CELLS_PER_BIN)
 
 
