@@ -8,15 +8,17 @@ if TYPE_CHECKING:
     from hepnest.beams.pdf import PDF as PDF
     from hepnest.collider.integral import phase_space_integral as phase_space_integral
     from hepnest.collider.process import Process as Process
-    from hepnest.collider.process import load as load
     from hepnest.collider.reweighting import reweight as reweight
     from hepnest.errors import HepnestError as HepnestError
     from hepnest.events.histograms import plot_events as plot_events
     from hepnest.events.input import merge as merge
     from hepnest.events.input import read_events as read_events
     from hepnest.events.samples import Events as Events
+    from hepnest.evidence.merging import merge_runs as merge_runs
+    from hepnest.evidence.run import Run as Run
+    from hepnest.evidence.sample import sample as sample
+    from hepnest.loading import load as load
     from hepnest.phasespace.rambo import Rambo as Rambo
-    from hepnest.sampling.run import sample as sample
 
 __version__ = "0.1.0"
 
@@ -28,13 +30,15 @@ _HOMES = {
     "PDF": "beams.pdf",
     "Process": "collider.process",
     "Rambo": "phasespace.rambo",
-    "load": "collider.process",
+    "Run": "evidence.run",
+    "load": "loading",
     "merge": "events.input",
+    "merge_runs": "evidence.merging",
     "phase_space_integral": "collider.integral",
     "plot_events": "events.histograms",
     "read_events": "events.input",
     "reweight": "collider.reweighting",
-    "sample": "sampling.run",
+    "sample": "evidence.sample",
 }
 __all__ = list(_HOMES)
 

@@ -82,6 +82,14 @@ def shower(path, n, *settings):
     assert pythia.infoPython().atEndOfFile()
 
 
+def normal(t):
+    return -50 * (t - 0.5) ** 2 - np.log(0.1 * np.sqrt(2 * np.pi))
+
+
+def gaussian(x):
+    return normal(x).sum(axis=-1)
+
+
 def assert_agrees(estimate, value, error=0.0):
     assert abs(estimate.value - value) <= 4 * math.hypot(estimate.error, error), f"{estimate!r} against {value}"
 

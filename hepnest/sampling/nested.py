@@ -34,14 +34,45 @@ class Move(Protocol):
 
 
 class Progress(NamedTuple):
-    log_volume: float  # of the live points
-    log_z: float  # of the dead points
-    live_log_l: Array  # rising
+    """A run between two rounds. The live points are in rising order."""
+
+    live_log_l: Array
+    live_births: Array
+    live_states: Array
+    dead: tuple[tuple[Array, Array, Array], ...] = ()  # the same three, for each round
+    log_volume: float = 0.0  # of the live points
+    log_z: float = -np.inf  # of the dead points
+    n_vetoed: int = 0
+    n_calls: int = 0
+
+    @classmethod
+    def born(cls, points: Points, level: float, n_vetoed: int, n_calls: int) -> "Progress":
+        order, n = np.argsort(points.log_l, kind="stable"), len(points.log_l)
+        live = points.log_l[order], np.full(n, level), points.states[order]
+        return cls(*live, (), np.log(n / (n + n_vetoed)), -np.inf, n_vetoed, n_calls)
+
+    @classmethod
+    def resumed(cls, record: Record) -> "Progress":
+        """A run as it was when it stopped."""
+        assert record.states is not None
+        n = np.searchsorted(record.log_l, record.log_l_birth.max(), "right")
+        dead, live = (
+            (record.log_l[rows], record.log_l_birth[rows], record.states[rows]) for rows in (slice(n), slice(n, None))
+        )
+        log_volume = record.log_volumes[n] + np.log(record.n_live[n])
+        log_z = np.logaddexp.reduce((record.log_l + record.log_volumes)[:n])
+        return cls(*live, (dead,), log_volume, log_z, record.n_vetoed, record.n_calls)
 
     @property
     def log_remainder(self) -> float:
         """The most that the live points could add, relative to the evidence so far."""
         return float(self.live_log_l[-1] + self.log_volume - self.log_z)
+
+    def record(self, keep_states: bool = True) -> Record:
+        """As if the run ended here."""
+        live = self.live_log_l, self.live_births, self.live_states
+        log_l, births, states = map(np.concatenate, zip(*self.dead, live, strict=True))
+        return Record(log_l, births, states if keep_states else None, self.n_vetoed, self.n_calls)
 
 
 Draw = Callable[[int, np.random.Generator], Points]
@@ -66,35 +97,40 @@ def nested_run(
     n_first: int = 0,
     keep_states: bool = True,
 ) -> Record:
-    """Compress until `stop` or until all live points tie. A large `n_first` starts from the best of many draws."""
-    (states, log_l), n_vetoed = _first_points(draw, n_live, max(n_first, n_live), rng)
-    births, n_calls = np.full(len(log_l), -np.inf), n_vetoed + len(log_l)
-    log_volume, log_z = np.log(len(log_l) / n_calls), -np.inf
-    dead: list[tuple[Array, Array, Array]] = []
-    while True:
+    """From the prior until `stop`. A large `n_first` starts from the best of many draws."""
+    return compress(from_prior(draw, rng, n_live, n_first), move, stop, rng, n_live, keep_states)
+
+
+def compress(
+    run: Progress, move: Move, stop: Stop, rng: np.random.Generator, n_live: int, keep_states: bool = True
+) -> Record:
+    """Go on until `stop`, or until all live points tie."""
+    while not stop(run) and (n_dying := _n_dying(run.live_log_l, n_live)) < len(run.live_log_l):
         check_cancelled()
-        order = np.argsort(log_l, kind="stable")
-        states, log_l, births = states[order], log_l[order], births[order]
-        n_dying = len(log_l) if stop(Progress(log_volume, log_z, log_l)) else _n_dying(log_l, n_live)
-        dead.append((log_l[:n_dying], births[:n_dying], states[: n_dying if keep_states else 0].copy()))
-        if n_dying == len(log_l):
-            break
-        log_z = np.logaddexp(log_z, np.logaddexp.reduce(log_l[:n_dying]) + log_volume - np.log(len(log_l)))
-        log_volume += np.log1p(-n_dying / len(log_l))
+        log_l, births, states = run.live_log_l, run.live_births, run.live_states
         n_survivors = len(log_l) - n_dying
         parents = n_dying + np.resize(rng.permutation(n_survivors), max(n_live - n_survivors, 0))
         thresholds = np.full(len(parents), log_l[n_dying - 1])
         n_outside = max(len(log_l) - n_live, 0) if n_survivors < n_live else 0
-        born, calls = move(
-            Points(states[parents], log_l[parents]), thresholds, states[n_outside:], parents - n_outside, rng
-        )
-        n_calls += calls
-        states, log_l, births = (
+        born, n_calls = Points(states[parents], log_l[parents]), 0
+        if len(parents):
+            born, n_calls = move(born, thresholds, states[n_outside:], parents - n_outside, rng)
+        live = [
             np.concatenate([old[n_dying:], new])
-            for old, new in ((states, born.states), (log_l, born.log_l), (births, thresholds))
+            for old, new in ((log_l, born.log_l), (births, thresholds), (states, born.states))
+        ]
+        order = np.argsort(live[0], kind="stable")
+        run = Progress(
+            live[0][order],
+            live[1][order],
+            live[2][order],
+            (*run.dead, (log_l[:n_dying], births[:n_dying], states[: n_dying if keep_states else 0].copy())),
+            run.log_volume + np.log1p(-n_dying / len(log_l)),
+            np.logaddexp(run.log_z, np.logaddexp.reduce(log_l[:n_dying]) + run.log_volume - np.log(len(log_l))),
+            run.n_vetoed,
+            run.n_calls + n_calls,
         )
-    log_l, births, states = map(np.concatenate, zip(*dead, strict=True))
-    return Record(log_l, births, states if keep_states else None, n_vetoed, n_calls)
+    return run.record(keep_states)
 
 
 def _n_dying(log_l: Array, n_live: int) -> int:
@@ -104,9 +140,9 @@ def _n_dying(log_l: Array, n_live: int) -> int:
     return int(np.searchsorted(log_l, threshold, side_of_ties))  # type: ignore[call-overload]
 
 
-def _first_points(draw: Draw, n_live: int, n_first: int, rng: np.random.Generator) -> tuple[Points, int]:
-    """Draws from the prior that are not vetoed, and the number that were."""
-    batches, n_drawn, n_found = [], 0, 0
+def from_prior(draw: Draw, rng: np.random.Generator, n_live: int, n_first: int = 0) -> Progress:
+    """The first live points. Draws that are vetoed are only counted."""
+    batches, n_first, n_drawn, n_found = [], max(n_first, n_live), 0, 0
     while n_drawn < n_first or (n_found < n_live and n_drawn < MAX_PRIOR_DRAWS * (10 if 0 < n_found < _FEW else 1)):
         check_cancelled()
         states, log_l = draw(min(n_first - n_drawn if n_drawn < n_first else n_drawn, _MAX_BATCH), rng)
@@ -115,4 +151,4 @@ def _first_points(draw: Draw, n_live: int, n_first: int, rng: np.random.Generato
         n_drawn, n_found = n_drawn + len(log_l), n_found + int(allowed.sum())
     if not n_found:
         raise EmptyRegionError(f"The integrand is zero, or vetoed, at all of {n_drawn:,} random points.")
-    return Points(*map(np.concatenate, zip(*batches, strict=True))), n_drawn - n_found
+    return Progress.born(Points(*map(np.concatenate, zip(*batches, strict=True))), -np.inf, n_drawn - n_found, n_drawn)

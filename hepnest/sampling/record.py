@@ -1,12 +1,13 @@
 """The record of a nested run. Volumes, integrals, errors and checks all follow from it."""
 
-import bisect
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from hepnest.numerics.arrays import Array
+from hepnest.sampling.weighted import Weighted, normalised
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,16 @@ class Record:
     n_vetoed: int
     n_calls: int
 
+    @classmethod
+    def merged(cls, records: Sequence["Record"]) -> "Record":
+        """Runs on one likelihood, whole or partial, as one run with all their live points."""
+        order = np.argsort(np.concatenate([record.log_l for record in records]), kind="stable")
+        log_l, births, states = (
+            np.concatenate([getattr(record, name) for record in records])[order]
+            for name in ("log_l", "log_l_birth", "states")
+        )
+        return cls(log_l, births, states, sum(r.n_vetoed for r in records), sum(r.n_calls for r in records))
+
     @functools.cached_property
     def n_live(self) -> Array:
         """At each death. Tied points die one after another, with no birth between them."""
@@ -30,9 +41,20 @@ class Record:
         shrinkage = np.cumsum(np.log1p(-1 / self.n_live[:-1]))
         return np.log(self.allowed_share) + np.concatenate([[0.0], shrinkage]) - np.log(self.n_live)
 
-    @property
+    @functools.cached_property
     def posterior_weights(self) -> Array:
-        return _normalised(self.log_l + self.log_volumes)[0]
+        return normalised(self.log_l + self.log_volumes)[0]
+
+    @property
+    def posterior(self) -> Weighted:
+        assert self.states is not None
+        return Weighted(self.states, self.log_l, self.posterior_weights)
+
+    @functools.cached_property
+    def evidence(self) -> tuple[float, float]:
+        """log Z and its error."""
+        log_z, error = self.log_integral(self.log_l)
+        return log_z + error**2 / 2, error  # Z is unbiased and log-normal, so its log falls short by this much
 
     @property
     def information(self) -> float:
@@ -41,7 +63,7 @@ class Record:
 
     def log_integral(self, log_values: Array) -> tuple[float, float]:
         """The log of a function's mean over the prior, from its logs at the dead points, and the error of that."""
-        shares, log_total = _normalised(log_values + self.log_volumes)
+        shares, log_total = normalised(log_values + self.log_volumes)
         # If a death shrinks the volume by a further 1/n, all later points lose that much and this one gains.
         later = 1 - np.cumsum(shares)
         n = self.n_live[:-1]
@@ -52,36 +74,10 @@ class Record:
         """The log of the prior mass with log L at or above a level, and its error."""
         return self.log_integral(np.where(self.log_l >= level, 0.0, -np.inf))
 
-    def insertion_p_value(self) -> float:
-        """Whether new points rank uniformly among the live ones (Fowlie, Handley and Su, arXiv:2006.03371)."""
-        from scipy.special import kolmogorov
-
-        ranks = np.sort(self._insertion_ranks())
-        if not len(ranks):
-            return 1.0
-        distance = np.abs(ranks - (np.arange(len(ranks)) + 0.5) / len(ranks)).max()
-        return float(kolmogorov(distance * np.sqrt(len(ranks))))
+    def alive_at(self, level: float) -> Array:
+        """The rows of the points that were live there, which are a sample of the prior above it."""
+        return np.flatnonzero((self.log_l_birth <= level) & (self.log_l > level))
 
     @property
     def allowed_share(self) -> float:
         return self.n_live[0] / (self.n_live[0] + self.n_vetoed)
-
-    def _insertion_ranks(self) -> list[float]:
-        """On (0, 1). A batch is inserted one by one in random order, which makes the ranks independent."""
-        rng, ranks = np.random.default_rng(0), []
-        for level in np.unique(self.log_l_birth)[1:]:
-            live = self.log_l[(self.log_l_birth < level) & (self.log_l > level)].tolist()
-            born = rng.permutation(self.log_l[self.log_l_birth == level])
-            for log_l, jitter in zip(born.tolist(), rng.random(len(born)).tolist(), strict=True):
-                below, up_to = bisect.bisect_left(live, log_l), bisect.bisect_right(live, log_l)
-                ranks.append((below + jitter * (up_to - below + 1)) / (len(live) + 1))
-                live.insert(below, log_l)
-        return ranks
-
-
-def _normalised(log_terms: Array) -> tuple[Array, float]:
-    peak = log_terms.max()
-    if peak == -np.inf:
-        return np.zeros(len(log_terms)), -np.inf
-    terms = np.exp(log_terms - peak)
-    return terms / terms.sum(), float(peak + np.log(terms.sum()))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepnest.numerics.arrays import Array, Floats1, Floats2, Ints1, Ints2, floats
-from hepnest.numerics.jit import kernel, subroutine
+from hepnest.numerics.jit import inline, kernel
 from hepnest.numerics.runner import check_cancelled
 from hepnest.sampling.nested import Points
 
@@ -20,12 +20,16 @@ PATIENT = 100  # rejections, by when a bracket has shrunk to its start
 
 @dataclass(frozen=True)
 class SliceMove:
-    """Coordinates in `frozen` stay as they are. A step gives up, and stays put, after `patience` rejections."""
+    """Coordinates in `frozen` stay as they are. A step gives up, and stays put, after `patience` rejections.
+
+    Given `brackets`, steps go along each of its rows in turn, and not along differences.
+    """
 
     log_likelihood: Callable[[Array], Array]
     n_steps: int
     frozen: tuple[int, ...] = ()
     patience: int = PATIENT
+    brackets: Array | None = None
 
     def draw(self, n_dim: int, n: int, rng: np.random.Generator) -> Points:
         states = rng.random((n, n_dim))
@@ -39,28 +43,37 @@ class SliceMove:
         # Too few points span too few directions.
         pool = np.concatenate([pool, rng.random((max(n_dim + 3 - len(pool), 0), n_dim))])
         pool[:, list(self.frozen)] = 0
+        given = np.empty((0, n_dim)) if self.brackets is None else floats(self.brackets)
         # Stepping out costs more calls than a bracket of three typical chords wastes.
-        width = 1 + 6 / np.sqrt(n_dim - len(self.frozen))
+        width = 1.0 if len(given) else 1 + 6 / np.sqrt(n_dim - len(self.frozen))
         counters = np.tile([self.n_steps + 1, self.patience], (n, 1))
         chains = (states, log_l, floats(thresholds), origins, np.zeros((n, n_dim)), np.zeros((n, 3)), counters)
         active, proposals, answers, n_calls = np.arange(n), np.empty((n, n_dim)), np.full(n, -np.inf), 0
-        while n := _advance(*chains, active, proposals, answers, pool, width, self.patience, rng.random((n, 4))):
+        ways = (pool, given, width, self.patience)
+        while n := _advance(*chains, active, proposals, answers, *ways, rng.random((n, 4))):
             check_cancelled()
-            answers = floats(self.log_likelihood(proposals[:n].copy()))
+            answers = floats(self.log_likelihood(proposals[:n]))
             n_calls += n
         return Points(states, log_l), n_calls
 
 
-@subroutine
-def _start_step(x: Array, origin: int, direction: Array, bracket: Array, pool: Array, width: float, u: Array) -> None:
+@inline
+def _choose_difference(pool: Array, origin: int, direction: Array, u: Array) -> None:
     # A direction that depends on the start would bias log Z, by −2.3 in 30 dimensions.
     first = int(u[0] * (len(pool) - 1))
-    second = (first + 1 + int(u[1] * (len(pool) - 2))) % (len(pool) - 1)
-    first, second = first + (first >= origin), second + (second >= origin)
-    low, high = -width * u[2], width * (1.0 - u[2])
+    second = first + 1 + int(u[1] * (len(pool) - 2))
+    second -= (len(pool) - 1) * (second >= len(pool) - 1)
+    one, other = pool[first + (first >= origin)], pool[second + (second >= origin)]
+    for k in range(len(direction)):
+        direction[k] = one[k] - other[k]
+
+
+@inline
+def _open_bracket(x: Array, direction: Array, bracket: Array, width: float, offset: float) -> None:
+    low, high = -width * offset, width * (1.0 - offset)
     for k in range(len(x)):
-        direction[k] = pool[first, k] - pool[second, k]
-        if direction[k] != 0.0:
+        # Most brackets lie inside the cube, and need no division.
+        if abs(direction[k]) * width > min(x[k], 1.0 - x[k]):
             to_zero, to_one = -x[k] / direction[k], (1.0 - x[k]) / direction[k]
             low, high = max(low, min(to_zero, to_one)), min(high, max(to_zero, to_one))
     bracket[_LOW], bracket[_HIGH] = low, high
@@ -79,6 +92,7 @@ def _advance(
     proposals: Floats2,
     answers: Floats1,
     pool: Floats2,
+    given: Floats2,
     width: float,
     patience: int,
     uniforms: Floats2,
@@ -87,7 +101,7 @@ def _advance(
     n_active = 0
     for row in range(len(answers)):
         chain = active[row]
-        x, bracket, counter = states[chain], brackets[chain], counters[chain]
+        x, direction, bracket, counter = states[chain], directions[chain], brackets[chain], counters[chain]
         accepted = answers[row] > thresholds[chain]
         if accepted:
             log_l[chain] = answers[row]
@@ -98,13 +112,20 @@ def _advance(
             counter[_REJECTIONS] = 0
             if counter[_STEPS_LEFT] == 0:
                 continue
-            _start_step(x, origins[chain], directions[chain], bracket, pool, width, uniforms[row])
+            if len(given):
+                chosen = given[counter[_STEPS_LEFT] % len(given)]
+                for k in range(len(x)):
+                    direction[k] = chosen[k]
+            else:
+                _choose_difference(pool, origins[chain], direction, uniforms[row])
+            _open_bracket(x, direction, bracket, width, uniforms[row, 2])
         else:
             bracket[_LOW if bracket[_TRIED] < 0.0 else _HIGH] = bracket[_TRIED]
             counter[_REJECTIONS] += 1
         bracket[_TRIED] = bracket[_LOW] + uniforms[row, 3] * (bracket[_HIGH] - bracket[_LOW])
+        proposal, tried = proposals[n_active], bracket[_TRIED]
         for k in range(len(x)):
-            proposals[n_active, k] = min(max(x[k] + bracket[_TRIED] * directions[chain, k], 1e-300), 1.0 - 2.0**-53)
+            proposal[k] = min(max(x[k] + tried * direction[k], 1e-300), 1.0 - 2.0**-53)
         active[n_active] = chain
         n_active += 1
     return n_active

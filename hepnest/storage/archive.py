@@ -1,5 +1,7 @@
 """Nested dicts of arrays, numbers and text in a versioned HDF5 file. Loading never runs code."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,17 +21,29 @@ def write_archive(path: Path, kind: str, version: int, tree: Tree) -> None:
 
 
 def read_archive(path: Path, kind: str, newest_version: int) -> Tree:
+    with _opened(path, kind) as file:
+        if file.attrs.get("hepnest_kind") != kind:
+            raise HepnestError(f"{path} is not a {kind} that hepnest saved.")
+        if file.attrs["format_version"] > newest_version:
+            raise HepnestError(f"{path} was saved by a later hepnest. Upgrade to read it.")
+        return _read(file)
+
+
+def kind_of(path: Path, expected: str) -> str | None:
+    """`expected` is for the message, if the file cannot be read."""
+    with _opened(path, expected) as file:
+        return file.attrs.get("hepnest_kind")
+
+
+@contextlib.contextmanager
+def _opened(path: Path, kind: str) -> Iterator[Any]:
     import h5py
 
     if not path.is_file():
         raise HepnestError(f"Cannot read {path}: there is no such file.")
     try:
         with h5py.File(path, "r", locking=False) as file:
-            if file.attrs.get("hepnest_kind") != kind:
-                raise HepnestError(f"{path} is not a {kind} that hepnest saved.")
-            if file.attrs["format_version"] > newest_version:
-                raise HepnestError(f"{path} was saved by a later hepnest. Upgrade to read it.")
-            return _read(file)
+            yield file
     except (OSError, KeyError, RuntimeError) as error:
         raise HepnestError(f"{path} is cut short, damaged or not a {kind} that hepnest saved.") from error
 

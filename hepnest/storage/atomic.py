@@ -1,6 +1,7 @@
 """Output that appears under its name only when it is complete."""
 
 import contextlib
+import glob
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +15,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
     target = path.resolve()  # write through a link, not over it
     if target.exists() and not target.is_file():
         raise HepnestError(f"Cannot write {path}: it exists and is not a regular file.")
-    partial = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}.partial")
+    partial = target.with_name(f"{_partial_prefix(target)}{secrets.token_hex(4)}.partial")
     try:
         partial.touch(exist_ok=False)
     except OSError as error:
@@ -26,3 +27,14 @@ def atomic_path(path: Path) -> Iterator[Path]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_leftovers(path: Path) -> None:
+    """The partial files of writers that were killed. Only for a path that no one else is writing."""
+    target = path.resolve()
+    for partial in target.parent.glob(f"{glob.escape(_partial_prefix(target))}{'[0-9a-f]' * 8}.partial"):
+        partial.unlink(missing_ok=True)
+
+
+def _partial_prefix(target: Path) -> str:
+    return f".{target.name[:100]}."

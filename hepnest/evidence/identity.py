@@ -1,0 +1,48 @@
+"""Telling whether a likelihood is the same as before, by its values at a few points."""
+
+import numpy as np
+
+from hepnest.errors import HepnestError
+from hepnest.numerics.arrays import Array
+from hepnest.numerics.streams import stream
+from hepnest.sampling.likelihood import Likelihood
+from hepnest.sampling.weighted import Weighted
+
+N_WITNESSES = 8
+
+
+def fingerprint(likelihood: Likelihood) -> Array:
+    """The parameters and log L at fixed points of the cube."""
+    cube = stream(0, "fingerprint").random((N_WITNESSES, likelihood.prior.n_dim))
+    parameters, log_l = likelihood.prior.transform(cube), likelihood(cube)
+    check_repeatable(likelihood, Weighted.even(cube, log_l))
+    return np.column_stack([parameters, log_l])
+
+
+def is_same_problem(first: Array, second: Array) -> bool:
+    """Of two fingerprints."""
+    if first.shape != second.shape:
+        return False
+    return np.allclose(first[:, :-1], second[:, :-1], rtol=1e-9, atol=0) and bool(
+        _same(first[:, -1], second[:, -1]).all()
+    )
+
+
+def confirms(likelihood: Likelihood, witnesses: Weighted) -> bool:
+    return bool(_same(likelihood(witnesses.states), witnesses.log_l).all())
+
+
+def check_repeatable(likelihood: Likelihood, witnesses: Weighted) -> None:
+    again = likelihood(witnesses.states)
+    if not (same := _same(again, witnesses.log_l)).all():
+        row = same.argmin()
+        point = likelihood.prior.transform(witnesses.states)[row].tolist()
+        raise HepnestError(
+            f"The log-likelihood differs between two calls at {point}: {witnesses.log_l[row]}, then {again[row]}. "
+            "It and the prior must depend on the point alone, so fix any random seed inside them."
+        )
+
+
+def _same(first: Array, second: Array) -> Array:
+    # Single precision may round a batch differently from its rows.
+    return np.isclose(first, second, rtol=1e-6, atol=1e-6)

@@ -1,0 +1,110 @@
+"""Local climbs, which find what live points are too few or too coarse to find: spikes, and narrow modes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from hepnest.numerics.arrays import Array
+from hepnest.sampling.likelihood import Likelihood
+from hepnest.sampling.mixture import Mixture
+from hepnest.sampling.nested import Points
+from hepnest.sampling.slice_move import SliceMove
+from hepnest.sampling.weighted import Weighted
+
+_MARGIN = 1e-9  # of the cube; an integrable singularity may sit on its edge
+_DIFFERENCE = 1e-6
+_CLIMB_STEPS = 60
+_SUSPECTS, _AMONG = 2, 100  # dead points of about one height
+_PATH = np.array([0.15, 0.3, 0.45, 0.6, 0.8])
+_MOST_CLIMBS, _MOST_MODES = 12, 4
+_UNEXPLAINED = math.log(30)  # a peak's weight over the mean weight
+_NEGLIGIBLE = math.log(1e-7)  # of the evidence, by widths along the axes, which understate a tilted mode
+_WIDTHS = np.geomspace(1e-12, 1, 25)
+
+
+def climb(log_density: Callable[[Array], Array], start: Array, scales: Array) -> Weighted:
+    """The best point that a quasi-Newton ascent meets."""
+    from scipy.optimize import minimize
+
+    scales = np.maximum(scales, 1e-9)
+    best, height = start, log_density(start[None])[0]
+    base = height
+
+    def descent(offset: Array) -> tuple[float, Array]:
+        nonlocal best, height
+        point = np.clip(start + np.nan_to_num(offset) * scales, _MARGIN, 1 - _MARGIN)
+        steps = np.where(point < 0.5, _DIFFERENCE, -_DIFFERENCE)
+        values = log_density(np.vstack([point, point + np.diag(steps * scales)]))
+        if values[0] == -np.inf:
+            return 10.0, np.zeros(len(point))
+        if values[0] > height:
+            best, height = point, values[0]
+        return base - values[0], np.where(values[1:] > -np.inf, values[0] - values[1:], 0) / steps
+
+    bounds = np.stack([_MARGIN - start, 1 - _MARGIN - start], axis=1) / scales[:, None]
+    options = {"maxfun": _CLIMB_STEPS, "ftol": 1e-13, "gtol": 0.0}
+    minimize(descent, np.zeros(len(start)), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return Weighted.even(best[None], np.array([height]))
+
+
+def unexplained_modes(
+    likelihood: Likelihood, dead: Weighted, summits: Weighted, mixture: Mixture, log_z: float, rng: np.random.Generator
+) -> list[tuple[Weighted, float]]:
+    """Samples of modes that the mixture lacks, each with the log of its rough evidence, relative to Z."""
+    assert mixture.chart is not None
+    climbs = [climb(likelihood, start, mixture.chart.scales) for start in _beyond_valleys(likelihood, dead, mixture)]
+    tops = Weighted.pooled([summits, *climbs])
+    excess = tops.log_l - mixture.log_density(tops.states) - log_z
+    modes: list[tuple[Weighted, float]] = []
+    seen: list[tuple[Array, Array]] = []
+    for row in np.argsort(-excess)[: np.sum(excess > _UNEXPLAINED)]:
+        top, height = tops.states[row], tops.log_l[row]
+        if len(modes) < _MOST_MODES and not any(np.all(np.abs(top - other) < 3 * reach) for other, reach in seen):
+            widths = _widths(likelihood, top, height)
+            seen.append((top, widths))
+            if (log_share := height + np.log(np.minimum(3 * widths, 1)).sum() - log_z) > _NEGLIGIBLE:
+                modes.append((_surroundings(likelihood, top, height, widths, rng), log_share))
+    return modes
+
+
+def _beyond_valleys(likelihood: Likelihood, dead: Weighted, mixture: Mixture) -> Array:
+    """Of the dead points that are far out for their height, those whose way to the known posterior leads downhill."""
+    assert mixture.chart is not None
+    assert mixture.gaussians is not None
+    log_q = replace(mixture, has_tails=False).log_density(dead.states)
+    groups = np.arange(len(log_q) // _AMONG * _AMONG).reshape(-1, _AMONG)
+    rows = np.take_along_axis(groups, np.argpartition(log_q[groups], _SUSPECTS)[:, :_SUSPECTS], axis=1).ravel()
+    starts = dead.states[rows[np.argsort((log_q - dead.log_l)[rows])]]
+    nearest = mixture.gaussians.memberships(mixture.chart.from_cube(starts)[0])[0].argmax(axis=1)
+    homes = np.clip(mixture.chart.to_cube(mixture.gaussians.means), _MARGIN, 1 - _MARGIN)[nearest]
+    paths = starts[:, None] + np.append(0, _PATH)[:, None] * (homes - starts)[:, None]
+    heights = np.maximum(likelihood(paths.reshape(-1, starts.shape[1])).reshape(paths.shape[:2]), -1e300)
+    drops = np.maximum.accumulate(heights, axis=1) - heights
+    beyond = np.flatnonzero(drops.max(axis=1) > 1)[:_MOST_CLIMBS]
+    before = np.arange(paths.shape[1]) < drops[beyond].argmax(axis=1)[:, None]
+    return paths[beyond, np.where(before, heights[beyond], -np.inf).argmax(axis=1)]
+
+
+def _widths(likelihood: Likelihood, top: Array, height: float) -> Array:
+    """How far each axis can be followed, one way or the other, before log L has fallen by 2."""
+    widths = np.empty(len(top))
+    for k, axis in enumerate(np.eye(len(top))):
+        points = top + np.concatenate([_WIDTHS, -_WIDTHS])[:, None] * axis
+        is_high = (points[:, k] > 0) & (points[:, k] < 1)
+        is_high[is_high] = likelihood(points[is_high]) > height - 2
+        widths[k] = _WIDTHS[max(np.cumprod(is_high.reshape(2, -1), axis=1).sum(axis=1).max() - 1, 0)]
+    return widths
+
+
+def _surroundings(
+    likelihood: Likelihood, top: Array, height: float, widths: Array, rng: np.random.Generator
+) -> Weighted:
+    """An ensemble that starts at the top and spreads over the mode, by slice steps under the curve."""
+    n = max(100, 12 * len(top))
+    points = Points(np.tile(top, (n, 1)), np.full(n, height))
+    for sweep in range(2 * len(top) + 10):
+        move = SliceMove(likelihood, len(top), brackets=np.diag(8 * widths)) if sweep < 3 else SliceMove(likelihood, 2)
+        points, _ = move(points, points.log_l - rng.exponential(size=n), points.states, np.arange(n), rng)
+    return Weighted.even(*points)

@@ -1,0 +1,23 @@
+"""`hepnest.load`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from hepnest.errors import HepnestError
+from hepnest.storage.archive import kind_of
+
+
+def load(path: str | os.PathLike, **options: Any) -> Any:
+    """A saved process or run. Code is never saved, so pass a process's functions again, such as `cuts=`."""
+    path = Path(path).expanduser()
+    if kind_of(path, "process or run") == "run":
+        from hepnest.evidence.run import Run
+        from hepnest.evidence.saving import read_findings
+
+        if options:
+            raise HepnestError(f"{path} holds a run, which takes no options. To go on with it, see sample(extend=).")
+        return Run(read_findings(path))
+    from hepnest.collider import process
+
+    return process.load(path, **options)

@@ -1,0 +1,1 @@
+"""Ways to draw a new point from the prior above a threshold, all behind `nested.Move`."""
