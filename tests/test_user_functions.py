@@ -2,7 +2,9 @@ import numba
 import numpy as np
 import pytest
 from helpers import PB, assert_agrees, cosine, mass2, massless_volume, pt
+from scipy import stats
 
+import hepnest
 from hepnest import MatrixElement, Process, Rambo, phase_space_integral
 
 S = 100.0**2
@@ -149,3 +151,20 @@ def test_a_long_tail_has_its_share_and_poisson_scatter_in_small_samples():
         counts, expected = (x < edge).sum(axis=1), 100 * (np.sqrt(edge) - 1e-4) / (1 - 1e-4)
         assert abs(counts.mean() - expected) < 4 * np.sqrt(expected / len(x))
         assert abs(counts.var() / counts.mean() - 1) < 4 * np.sqrt(2 / len(x))
+
+
+def test_events_follow_a_curved_ridge_with_few_calls(tmp_path):
+    def along(p):
+        return (p[:, 2, 1] + p[:, 2, 3]) / 2**0.5  # uniform on ±50, and a ring in θ and φ
+
+    def ridge(p):
+        return gaussian(along(p), 15, 0.02)
+
+    process = Process("e+ e- > mu+ mu-", sqrt_s=100, matrix_element=ridge)
+    events = process.generate(20_000, seed=0)
+    assert_agrees(events.cross_section, PB * massless_volume(2, 100) / 100 / (2 * S))
+    assert stats.kstest(along(events.momenta), stats.norm(15, 0.02).cdf).pvalue > 1e-3
+    assert events.n_calls < 3e6  # from flat draws it would be 4e7
+    process.save(tmp_path / "ridge.h5")
+    again = hepnest.load(tmp_path / "ridge.h5", matrix_element=ridge).generate(20_000, seed=0)
+    np.testing.assert_array_equal(again.momenta, events.momenta)

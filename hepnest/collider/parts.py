@@ -26,6 +26,7 @@ def unknown_part(integrand: Integrand, collision: Collision) -> Part:
     densities: list[Density] = [flat]
     if collision.outgoing.bit_count() + collision.varies > 2:
         densities.append(generic_channels(collision))
+    densities.append(flat.curved())
     return Part(
         integrand,
         densities,

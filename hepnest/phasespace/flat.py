@@ -1,4 +1,4 @@
-"""RAMBO as a density over points, with a grid on each axis of its cube."""
+"""RAMBO as a density over points, with a learned density on its cube."""
 
 import math
 from collections.abc import Mapping
@@ -12,8 +12,10 @@ from hepnest.numerics.memory import read_column
 from hepnest.numerics.simd import LANES
 from hepnest.phasespace.collision import IS_PHYSICAL, Collision, write_beams
 from hepnest.phasespace.rambo import spread, unspread
+from hepnest.sampling.chart import is_inside
 from hepnest.sampling.density import CubeDensity
 from hepnest.sampling.grids import Grids
+from hepnest.sampling.mixture import Mixture
 
 # If the energy varies, RAMBO's axes are followed by this one (unless a single particle fixes it) and by the extras.
 ENERGY_AXIS = -4
@@ -22,17 +24,24 @@ ENERGY_AXIS = -4
 @dataclass(frozen=True)
 class FlatDensity:
     collision: Collision
-    cube: CubeDensity
-    selectors: tuple[int, ...] = ()
+    cube: CubeDensity | Mixture
 
     @classmethod
     def of(cls, collision: Collision) -> "FlatDensity":
         n_dim = 3 * collision.outgoing.bit_count() - 4 + 4 * collision.varies
         return cls(collision, CubeDensity(Grids.uniform(n_dim)))
 
+    def curved(self) -> "FlatDensity":
+        """With a mixture, which follows ridges and separate peaks that a grid on each axis cannot."""
+        return replace(self, cube=Mixture(self.cube.n_axes))
+
     @property
     def n_dim(self) -> int:
         return self.cube.n_dim
+
+    @property
+    def selectors(self) -> tuple[int, ...]:
+        return self.cube.selectors
 
     @property
     def cost(self) -> float:
@@ -40,6 +49,8 @@ class FlatDensity:
 
     def draw(self, cube: Array) -> Array:
         collision, x = self.collision, self.cube.draw(cube)
+        inside = is_inside(x)
+        x[~inside] = 0.5
         points, energies = collision.new_points(len(x)), np.full(len(x), collision.sqrt_s)
         extras = points[:, -1]
         extras[:] = 0
@@ -50,7 +61,7 @@ class FlatDensity:
         _write_beams(points, floats(collision.masses), collision.n_incoming, energies)
         weights = np.ones(len(x))
         spread(x, energies, self._masses, collision.n_incoming, points, weights)
-        extras[:, IS_PHYSICAL] = (weights > 0) & np.isfinite(points[:, -2, 0])
+        extras[:, IS_PHYSICAL] = (weights > 0) & np.isfinite(points[:, -2, 0]) & inside
         return points
 
     def evaluate(self, points: Array) -> Array:
@@ -58,7 +69,7 @@ class FlatDensity:
         return self.cube.evaluate(x) / volumes
 
     def fit(self, points: Array, weights: Array) -> "FlatDensity":
-        return replace(self, cube=self.cube.fit(self._inverse(points)[0], weights))
+        return replace(self, cube=self.cube.fit(np.nan_to_num(self._inverse(points)[0], nan=0.5), weights))
 
     def state(self) -> dict[str, Array]:
         return self.cube.state()
@@ -82,7 +93,7 @@ class FlatDensity:
 
     def _inverse(self, points: Array) -> tuple[Array, Array]:
         collision, extras = self.collision, points[:, -1]
-        x, volumes = np.full((len(points), self.n_dim), 0.5), np.empty(len(points))
+        x, volumes = np.full((len(points), self.cube.n_axes), 0.5), np.empty(len(points))
         energies = points[:, : collision.n_incoming, 0].sum(axis=1)
         unspread(points, energies, self._masses, collision.n_incoming, x, volumes)
         if collision.varies:

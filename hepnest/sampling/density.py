@@ -53,6 +53,8 @@ class CubeDensity:
     def n_dim(self) -> int:
         return len(self.grids.table)
 
+    n_axes = n_dim
+
     @property
     def cost(self) -> float:
         return 2e-8 * self.n_dim

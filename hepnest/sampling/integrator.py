@@ -31,6 +31,7 @@ _BLOCK_SECONDS = 0.25
 _SPARSE = 1e-3  # a share of allowed points, below which a part with none may simply have been missed
 _NEGLIGIBLE = 1e-3  # a share of the integral that further rounds of draws can be left to find
 _GOOD_ENOUGH = 0.6  # a merit that no other density need be tried against
+_LATER_DENSITY = 0.2  # lowers that merit for each one tried, since later ones cost more to train
 
 
 class _Learned(NamedTuple):
@@ -168,7 +169,7 @@ class Integrator:
             if not lesson:
                 training.fit_dead_points(effort.nats_per_fit)
             tried.append((training.stage(effort.min_rounds - 1), training, k))
-            if tried[-1][0].merit > _GOOD_ENOUGH:
+            if max(stage.merit for stage, *_ in tried) > _GOOD_ENOUGH * _LATER_DENSITY**k:
                 break
         *others, (_, best, choice) = sorted(tried, key=lambda entry: entry[0].merit)
         return _Learned(best, choice, sum(stage.n_calls - exploration.n_calls for stage, *_ in others))

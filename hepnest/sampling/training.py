@@ -12,6 +12,7 @@ from hepnest.numerics.streams import stream
 from hepnest.sampling.exploration import DeadPoints, Exploration
 from hepnest.sampling.proposal import Proposal
 from hepnest.sampling.unweighting import choose_ceiling
+from hepnest.sampling.weighted import mass_beyond
 from hepnest.storage.archive import Tree
 
 MAX_ROUNDS = 20
@@ -46,7 +47,7 @@ class Stage:
 
     def missed_above(self, largest_weight: float) -> float:
         """The share of the integral, by the dead points, that lies where no draw has been."""
-        return _mass_above(self.audit_weights, self.audit_masses, largest_weight)
+        return mass_beyond(self.audit_weights, self.audit_masses, largest_weight)
 
 
 class Training:
@@ -124,7 +125,7 @@ class Training:
             occupancy=len(sizes) / n,
             audit_weights=audit_weights,
             audit_masses=audit.masses,
-            missed=_mass_above(audit_weights, audit.masses, largest),
+            missed=mass_beyond(audit_weights, audit.masses, largest),
             n_calls=n + (self._stages[-1] if self._stages else self._exploration).n_calls,
         )
         self._stages.append(stage)
@@ -152,8 +153,3 @@ def _emphasis(sizes: Array) -> Array:
             break
     damping = max(power - 1.5, 0.0)  # an even share, without which each fit would overshoot further than the last
     return (shares + damping / len(sizes)) / (1 + damping)
-
-
-def _mass_above(weights: Array, masses: Array, largest_weight: float) -> float:
-    # Within a factor of two, a weight is the tip of a peak that the draws have found.
-    return float(masses[weights > 2 * largest_weight].sum())
