@@ -107,7 +107,8 @@ class Integrator:
             return self._trainings[index].training.stage(rounds[index])
 
         def wants_more(index: int, needed: float, error: float) -> bool:
-            spent = self.parts[index].calls_invested(stage(index))
+            # A long exploration is no reason to go on with a poor fit.
+            spent = self.parts[index].calls_invested(stage(index)) - self._trainings[index].training.stage(0).n_calls
             unsound = stage(index).missed * stage(index).mean_size > error
             return rounds[index] < MAX_ROUNDS and (unsound or spent < _worth_training(needed, stage(index).spread))
 
