@@ -48,6 +48,7 @@ class Runner:
         done: list[R] = []
         with self.progress(label, len(keys)) as show, self.results(block, keys) as results:
             for result in results:
+                check_cancelled()  # this may itself be a block of a larger job
                 done.append(result)
                 show(len(done))
         return done

@@ -103,8 +103,8 @@ class Integrator:
         self._explore(runner)
         rounds = {index: self.parts[index].effort.min_rounds - 1 for index in self._trainings}
 
-        def stage(index: int) -> Stage:
-            return self._trainings[index].training.stage(rounds[index])
+        def stage(index: int, threads: int = 1) -> Stage:
+            return self._trainings[index].training.stage(rounds[index], threads)
 
         def wants_more(index: int, needed: float, error: float) -> bool:
             # A long exploration is no reason to go on with a poor fit.
@@ -121,7 +121,8 @@ class Integrator:
                 if not pending:
                     break
                 rounds.update({index: rounds[index] + 1 for index in pending})
-                with runner.results(stage, pending) as trained:
+                train = functools.partial(stage, threads=math.ceil(runner.threads / len(pending)))
+                with runner.results(train, pending) as trained:
                     list(trained)
                 show(max(rounds.values()))
         if not any(s.occupancy for s in stages):

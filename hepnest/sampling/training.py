@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hepnest.numerics.arrays import Array
+from hepnest.numerics.runner import Runner
 from hepnest.numerics.streams import stream
 from hepnest.sampling.exploration import DeadPoints, Exploration
 from hepnest.sampling.proposal import Proposal
@@ -17,6 +18,7 @@ from hepnest.storage.archive import Tree
 
 MAX_ROUNDS = 20
 _FIRST_ROUND, _GROWTH, _LARGEST_ROUND = 3000, 1.4, 120_000
+_BLOCK, _NEVER_THINNED = 4096, 20_000  # points
 _TAIL_POWERS = (3.0, 2.5, 2.0, 1.5, 1.25)
 _ENOUGH_POINTS = 2000  # effective ones, for a fit to a power of the weights
 
@@ -100,16 +102,25 @@ class Training:
             density = density.fit(guide.points, weights)
         self._next = replace(self._next, density=density)
 
-    def stage(self, index: int) -> Stage:
+    def stage(self, index: int, threads: int = 1) -> Stage:
         while len(self._stages) <= index:
-            self._round(len(self._stages))
+            self._round(len(self._stages), Runner(threads, progress=False))
         return self._stages[index]
 
-    def _round(self, index: int) -> None:
+    def _draws(self, index: int, n: int, runner: Runner) -> tuple[Array, Array]:
+        """The points of a round that have any weight, and their weights."""
+
+        def block(start: int) -> tuple[Array, Array]:
+            rng = stream(self._key[0], "training", *self._key[1:], index, start)
+            points, weights = self._next.weigh(rng.random((min(_BLOCK, n - start), self._next.density.n_dim)))
+            return points.compress(weights != 0, axis=0), weights[weights != 0]
+
+        points, weights = zip(*runner.map(block, list(range(0, n, _BLOCK)), "Training"), strict=True)
+        return np.concatenate(points), np.concatenate(weights)
+
+    def _round(self, index: int, runner: Runner) -> None:
         proposal, n = self._next, min(int(_FIRST_ROUND * _GROWTH**index), _LARGEST_ROUND)
-        rng = stream(self._key[0], "training", *self._key[1:], index)
-        found = [(points[weights != 0], weights[weights != 0]) for _, points, weights in proposal.batches(n, rng)]
-        points, weights = map(np.concatenate, zip(*found, strict=True))
+        points, weights = self._draws(index, n, runner)
         sizes, audit = np.abs(weights), self._exploration.audit
         audit_weights = np.abs(proposal.weights(audit.points, audit.values))
         largest = sizes.max(initial=0.0)
@@ -130,8 +141,9 @@ class Training:
         )
         self._stages.append(stage)
         if not self._is_exact:
-            emphasis = np.concatenate([_emphasis(sizes / scale), unseen.masses])
-            density = proposal.density.fit(np.concatenate([points, unseen.points]), emphasis)
+            rows, emphasis = _thinned(_emphasis(sizes / scale))
+            points = np.concatenate([points.take(rows, axis=0), unseen.points])
+            density = proposal.density.fit(points, np.concatenate([emphasis, unseen.masses]))
             self._next = replace(proposal, density=density)
 
     def _unseen(self, proposal: Proposal, largest_weight: float) -> DeadPoints:
@@ -153,3 +165,11 @@ def _emphasis(sizes: Array) -> Array:
             break
     damping = max(power - 1.5, 0.0)  # an even share, without which each fit would overshoot further than the last
     return (shares + damping / len(sizes)) / (1 + damping)
+
+
+def _thinned(shares: Array) -> tuple[Array, Array]:
+    """Rows and their shares. Light points add little to a fit and cost as much as others, so they are pooled."""
+    least = 1 / max(len(shares) / 3, _NEVER_THINNED)
+    counts = np.floor(np.cumsum(np.minimum(shares, least)) / least + 0.5)
+    rows = np.flatnonzero(np.diff(counts, prepend=0.0))
+    return rows, np.maximum(shares[rows], least)
