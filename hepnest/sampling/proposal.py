@@ -11,7 +11,7 @@ from hepnest.numerics.runner import check_cancelled
 from hepnest.sampling.density import Density
 from hepnest.sampling.slice_move import PATIENT, SliceMove
 
-_BATCH = 4096  # large enough to hide Python, small enough to stay in cache
+_BATCH = 16_384  # large enough to hide Python, and to keep threads from waiting on each other
 
 
 class Integrand(Protocol):

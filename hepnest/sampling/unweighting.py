@@ -18,7 +18,7 @@ from hepnest.sampling.proposal import Proposal
 # Siblings gather in a few bins, so the limit is well under the 10% that is promised over all bins.
 MAX_KINSHIP = 0.04
 _AIMED_KINSHIP = 0.012  # lower, since training sees less of the tail than a long job does
-_COPY_STEPS = 3
+_COPY_STEPS = 2
 _LARGEST_FAMILY = 100_000
 
 
