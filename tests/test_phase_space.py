@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import dot, massless_volume, pt
+from helpers import ROOT, dot, massless_volume, pt
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.integrate import quad
 
-from hepnest import Process, Rambo
+from hepnest import Process, Rambo, load
 from hepnest.numerics.bits import members
 from hepnest.phasespace.collision import IS_PHYSICAL, Collision
 from hepnest.phasespace.flat import FlatDensity
@@ -141,3 +141,20 @@ def test_limits_in_the_maps_lose_nothing(cuts):
 def test_bad_rambo(arguments, message):
     with pytest.raises(ValueError, match=message):
         Rambo(*arguments)
+
+
+def test_channels_saved_in_format_1_keep_their_limits_and_grids():
+    process = load(ROOT / "tests/saved/gluons_v1.h5")
+    events = process.generate(2000, seed=0)
+    assert abs(events.cross_section.value - 24_840) < 4 * events.cross_section.error  # arXiv:2205.02030
+    stage = process._generator.integrator._trainings[0].training.stage(2)
+    _, weights = stage.proposal.weigh(np.random.default_rng(0).random((20_000, stage.proposal.density.n_dim)))
+    assert np.mean(weights > 0) == pytest.approx(stage.occupancy, abs=0.03)
+
+
+def test_identical_particles_share_grids_unless_a_function_could_tell_them_apart():
+    def n_grids(*cuts):
+        process = Process("g g > g g g g", 1000, cuts=["pt(g) > 30", "m(g, g) > 30", *cuts])
+        return len(process._generator.integrator.parts[0].densities[0].grids.table)
+
+    assert 5 * n_grids() < n_grids(lambda p: pt(p[:, 2]) > 100)
