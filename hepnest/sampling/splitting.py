@@ -80,8 +80,7 @@ def _children(parent: Gaussians, points: Array, weights: Array, scales: Array, c
 def _between_humps(white: Array, weights: Array, directions: Array) -> Array:
     """Along the direction that is nearest to two points, for which kurtosis − skewness² is least."""
     flattest = np.linalg.eigh((white.T * (weights * np.sum(white**2, axis=1))) @ white)[1][:, :1]
-    along = white @ np.concatenate([directions, flattest], axis=1)
-    along /= np.sqrt(weights @ along**2) + 1e-300
+    along = _projected(white, weights, np.concatenate([directions, flattest], axis=1))
     squares = along * along
     skewness = weights @ (squares * along)
     best = np.argmin(weights @ (squares * squares) - skewness**2)
@@ -94,9 +93,20 @@ def _along_skew(white: Array, weights: Array, directions: Array) -> Array:
 
 
 def _around_core(white: Array, weights: Array, directions: Array) -> Array:
-    """Parts a peak from its tails."""
-    radii = np.sqrt(np.sum(white**2, axis=1))
-    return radii < weights @ radii
+    """Parts a peak from its tails: along one direction if they are much heavier there, and otherwise all around."""
+    along = _projected(white, weights, directions)
+    kurtosis = weights @ (along * along) ** 2
+    distances = (
+        np.abs(along[:, kurtosis.argmax()])
+        if kurtosis.max() > 1.5 * np.median(kurtosis)
+        else np.linalg.norm(white, axis=1)
+    )
+    return distances < weights @ distances
+
+
+def _projected(white: Array, weights: Array, directions: Array) -> Array:
+    along = white @ directions
+    return along / (np.sqrt(weights @ along**2) + 1e-300)
 
 
 _CUTS = (_between_humps, _along_skew, _around_core)
