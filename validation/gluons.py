@@ -1,9 +1,10 @@
 """Gluon scattering against the table of Yallup, Janßen, Schumann and Handley (arXiv:2205.02030).
 
-Give the numbers of outgoing gluons to run only those. Every count of calls includes exploration and training, and
-points that fail the cuts.
+Every count of calls includes exploration and training, and points that fail the cuts. The nested runs take tens of
+millions of calls.
 """
 
+import argparse
 import math
 import sys
 from typing import NamedTuple
@@ -42,26 +43,26 @@ def pull(ours, theirs):
     return (ours[0] - theirs[0]) / math.hypot(ours[1], theirs[1])
 
 
-def against_haag(text, paper):
-    """Each job has a new process, so neither gains from the other's training."""
-    events = hepnest.Process(text, **SETUP).generate(N_EVENTS, seed=1)
-    sigma = hepnest.Process(text, **SETUP).cross_section(0.99 * paper.haag[1] / paper.haag[0], seed=1)
-    per_call = N_EVENTS / events.n_calls
+def against_haag(text, paper, threads):
+    """The error is scaled to HAAG's calls as 1/√N, which overstates it, since training is a part of this N."""
+    events = hepnest.Process(text, **SETUP).generate(N_EVENTS, seed=1, threads=threads)
+    sigma, per_call = in_nb(events.cross_section), N_EVENTS / events.n_calls
+    scaled_error = sigma[1] * math.sqrt(events.n_calls / HAAG_CALLS)
     cells = [
         with_error(*paper.haag),
-        with_error(*in_nb(sigma)),
-        f"{sigma.n_calls:,}",
+        f"{with_error(*sigma)} (± {scaled_error:.2g} at 10⁷ calls)",
+        f"{events.n_calls:,}",
         f"{paper.haag_events_per_call:.1%}",
         f"{per_call:.1%}",
     ]
-    is_precise = in_nb(sigma)[1] <= paper.haag[1] and sigma.n_calls <= HAAG_CALLS
-    return cells, is_precise and per_call >= 2 * paper.haag_events_per_call and abs(pull(in_nb(sigma), paper.haag)) < 3
+    is_better = scaled_error <= paper.haag[1] and per_call >= 2 * paper.haag_events_per_call
+    return cells, is_better and abs(pull(sigma, paper.haag)) < 3
 
 
-def against_nested(text, paper):
+def against_nested(text, paper, threads):
     """An |M|² that is handed over as a function is explored through flat RAMBO."""
     process = hepnest.Process(text, **SETUP, matrix_element=hepnest.MatrixElement(text, alpha_s=ALPHA_S))
-    sigma = process.cross_section(paper.nested[1] / paper.nested[0], method="nested", seed=1)
+    sigma = process.cross_section(paper.nested[1] / paper.nested[0], method="nested", seed=1, threads=threads)
     cells = [
         with_error(*paper.nested),
         with_error(*in_nb(sigma)),
@@ -81,13 +82,18 @@ def dead_point_events_per_call(process):
 
 
 def main():
-    passed = True
-    for peer, compare in (("HAAG", against_haag), ("PolyChord", against_nested)):
+    comparisons = {"HAAG": against_haag, "PolyChord": against_nested}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--gluons", type=int, nargs="+", choices=PAPER, default=list(PAPER))
+    parser.add_argument("--peers", nargs="+", choices=comparisons, default=list(comparisons))
+    parser.add_argument("--threads", type=int)
+    options, passed = parser.parse_args(), True
+    for peer in options.peers:
         print(
             f"\n| Gluons | {peer} σ/nb | hepnest σ/nb | Calls | {peer} events per call | hepnest |\n" + "|---" * 6 + "|"
         )
-        for n in list(map(int, sys.argv[1:])) or PAPER:
-            cells, ok = compare("g g >" + " g" * n, PAPER[n])
+        for n in options.gluons:
+            cells, ok = comparisons[peer]("g g >" + " g" * n, PAPER[n], options.threads)
             print(f"| {n} |", " | ".join(cells), "|" if ok else "| FAILED", flush=True)
             passed &= ok
     return not passed
