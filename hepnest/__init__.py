@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from hepnest.loading import load as load
     from hepnest.phasespace.rambo import Rambo as Rambo
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Imported on first use, so that `hepnest --help` does not wait for Numba.
 _HOMES = {
