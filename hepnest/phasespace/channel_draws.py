@@ -63,7 +63,7 @@ def _at(node: Pack, lane: Pack) -> Pack:
     return node * (DRAW_SLOTS * LANES) + lane
 
 
-@subroutine
+@inline
 def _scatter_momentum(work: Array, at: Pack, p: Momentum) -> None:
     for k in range(4):
         scatter(work, at, k * LANES, p[k])
@@ -74,7 +74,7 @@ def _entry(steps: Array, step: Pack, column: int) -> Pack:
     return gather(steps, step * N_COLUMNS, column)
 
 
-@subroutine
+@inline
 def _warped(u: Pack, grids: Array, steps: Array, step: Pack, grid: int) -> Pack:
     has_grid = _entry(steps, step, HAS_GRID + grid) > 0.0
     return where(has_grid, warp(grids, _entry(steps, step, KIND) * N_GRIDS + grid, u), u) if any_lane(has_grid) else u
@@ -111,7 +111,7 @@ def _draw_mass(u: Pack, step: Pack, is_root: bool, steps: Array, grids: Array, l
     second2 = gather(work, _at(_entry(steps, step, SECOND), lane), _MASS2 * LANES)
     lowest, high = _entry(steps, step, LOWEST), _entry(steps, step, HIGHEST)
     recoil = splat(0.0)
-    if is_root:
+    if is_root and any_lane(_entry(steps, step, IS_LIMITED) > 0.0):
         limits = _least_pts(steps, step, first2, second2)
         recoil = maximum(limits[0], limits[1])
     low, threshold = lower_limit(lowest, _entry(steps, step, FOLLOWS_THRESHOLD), recoil, first2, second2)

@@ -100,18 +100,18 @@ def _split(step: Array, is_root: bool, axis: Axis, work: Array) -> _Split:
     first2, second2 = _node(work, step[FIRST], _MASS2), _node(work, step[SECOND], _MASS2)
     size = maximum(breakup_momentum(mass, _node(work, step[FIRST], _MASS), _node(work, step[SECOND], _MASS)), 1e-100)
     versine, azimuth = angles(load_momentum(work, NODE_SLOTS * int(step[FIRST])), parent, mass, axis)
-    energies, recoil = (rest_energy(size, first2), rest_energy(size, second2)), splat(0.0)
+    second_energy, recoil = rest_energy(size, second2), splat(0.0)
     (start, extent), arc = (splat(0.0), splat(2.0)), (splat(0.0), splat(0.5))
     if step[IS_LIMITED]:
         limits = least_pt(step[FIRST_PT], step[FIRST_MT], first2), least_pt(step[SECOND_PT], step[SECOND_MT], second2)
-        drift = drift_of(parent, mass)
+        energies, drift = (rest_energy(size, first2), second_energy), drift_of(parent, mass)
         start, extent = versine_range(size, energies, drift, limits)
         if is_root:
             recoil = maximum(limits[0], limits[1])
         else:
             arc = turn_range(size, energies, drift, limits, versine)
     density = 4.0 * math.pi * mass / (size * extent * arc[1])
-    return _Split(density, size, energies[1], versine, start, extent, azimuth, arc, recoil)
+    return _Split(density, size, second_energy, versine, start, extent, azimuth, arc, recoil)
 
 
 @subroutine

@@ -45,8 +45,9 @@ _FLATTEST = 100.0  # a power law that is softened by this many times its range i
 @inline
 def lower_limit(lowest: Pack, follows: Pack, least_pt: Pack, first2: Pack, second2: Pack) -> tuple[Pack, Pack]:
     """Of the squared mass: the limit that the map uses, and the threshold if both clusters need `least_pt`."""
-    threshold = sqrt(first2 + least_pt * least_pt) + sqrt(second2 + least_pt * least_pt)
-    return maximum(follows * threshold * threshold, lowest), threshold * threshold
+    first, second = first2 + least_pt * least_pt, second2 + least_pt * least_pt
+    threshold = first + second + 2.0 * sqrt(first * second)
+    return maximum(follows * threshold, lowest), threshold
 
 
 @inline
@@ -74,7 +75,7 @@ def _arc(start: Pack, end: Pack, width: Pack) -> Pack:
     return atan2((end - start) * width, width * width + start * end)
 
 
-@subroutine
+@inline
 def squared_mass(x: Pack, low: Pack, high: Pack, pole: Pack, width: Pack, softening: Pack) -> Pack:
     s = low
     if any_lane(width == 0.0):
@@ -87,7 +88,7 @@ def squared_mass(x: Pack, low: Pack, high: Pack, pole: Pack, width: Pack, soften
     return clip(s, low, high)
 
 
-@subroutine
+@inline
 def squared_mass_inverse(
     s: Pack, low: Pack, high: float, pole: float, width: float, softening: float, wants_x: bool
 ) -> tuple[Pack, Pack]:

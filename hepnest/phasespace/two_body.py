@@ -28,15 +28,15 @@ def reference(along_beam: Mask, energy: Pack, masses: Array) -> Momentum:
     return where(along_beam, beam, energy), splat(0.0), splat(0.0), where(along_beam, -pz, 0.0)
 
 
-@subroutine
+@inline
 def axis_against(vector: Momentum, parent: Momentum, mass: Pack) -> tuple[Axis, Pack, Pack]:
     """The axis opposite a vector with no transverse part, and that vector's energy and momentum, in the rest frame."""
-    seen = boost(vector, parent, mass, -1.0)
+    energy, seen_x, seen_y, along = boost(vector, parent, mass, -1.0)
     pt = sqrt(parent[1] * parent[1] + parent[2] * parent[2])
-    x, y = where(pt > 0.0, parent[1] / pt, 1.0), where(pt > 0.0, parent[2] / pt, 0.0)
-    across = seen[1] * x + seen[2] * y
-    size = sqrt(across * across + seen[3] * seen[3])
-    return (x, y, where(size > 0.0, -across / size, 0.0), where(size > 0.0, -seen[3] / size, 1.0)), seen[0], size
+    size = sqrt(seen_x * seen_x + seen_y * seen_y + along * along)
+    per_pt, per_size = where(pt > 0.0, 1.0 / pt, 0.0), where(size > 0.0, -1.0 / size, 0.0)
+    x, y = where(pt > 0.0, parent[1] * per_pt, 1.0), parent[2] * per_pt
+    return (x, y, (seen_x * x + seen_y * y) * per_size, where(size > 0.0, along * per_size, 1.0)), energy, size
 
 
 @inline
@@ -65,7 +65,7 @@ def daughter(parent: Momentum, mass: Pack, energy: Pack, size: Pack, axis: Axis,
     return boost(at_rest, parent, mass, 1.0)
 
 
-@subroutine
+@inline
 def angles(p: Momentum, parent: Momentum, mass: Pack, axis: Axis) -> tuple[Pack, tuple[Pack, Pack]]:
     """The inverse of `daughter`: its versine, and its components across the axis, for `turn_of`."""
     _, x, y, z = boost(p, parent, mass, -1.0)
