@@ -5,7 +5,7 @@ Its polar angle follows a power law too: in t for a t-channel step, and otherwis
 """
 
 from hepnest.numerics.elementary import atan2, clip, exp, log, sin_cos
-from hepnest.numerics.jit import inline, subroutine
+from hepnest.numerics.jit import inline
 from hepnest.numerics.simd import Pack, any_lane, maximum, minimum, splat, sqrt, where
 
 # The columns of a table of steps.
