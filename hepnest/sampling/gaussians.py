@@ -81,6 +81,7 @@ class Gaussians:
         counts = masses**2 / (squares + 1e-300)
         whiteners, known = self.whiteners.copy(), counts > fewest_points(n_dim)
         covariances = scatters / masses[:, None, None] - shifts[:, :, None] * shifts[:, None, :]
+        covariances += 1e-12 * shifts[:, None, :] ** 2 * np.eye(n_dim)  # above the rounding of that difference
         whiteners[known] = _whiteners(covariances[known], counts[known, None])
         return Gaussians(masses / masses.sum(), self.means + shifts, whiteners)
 
