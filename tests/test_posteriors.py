@@ -1,5 +1,6 @@
 """What is read from a run, against closed forms."""
 
+import math
 import pickle
 
 import anesthetic
@@ -161,3 +162,44 @@ def test_plots_keep_names_as_text(tmp_path):
 
 def test_a_run_can_be_returned_from_another_process(counting):
     assert pickle.loads(pickle.dumps(counting)).log_z == counting.log_z
+
+
+def test_profile_intervals_at_edges_gaps_and_the_end_of_reach():
+    def run(log_likelihood, prior):
+        return hepnest.sample(log_likelihood, [prior], vectorized=True, seed=1).profile(0)
+
+    edge = run(lambda x: -0.5 * (x[:, 0] - 1) ** 2, stats.uniform(0, 10))
+    np.testing.assert_allclose(edge.intervals(0.95), [(0, 2.96)], atol=0.01)
+    np.testing.assert_allclose(edge.intervals(stats.chi2(1).cdf(25)), [(0, 6)], atol=0.01)
+    gap = run(lambda x: np.where(np.abs(x[:, 0] - 1) < 0.5, -np.inf, -0.5 * x[:, 0] ** 2), stats.uniform(-10, 20))
+    np.testing.assert_allclose(gap.intervals(0.99), [(-2.576, 0.6), (1.4, 2.576)], atol=0.11)
+    with pytest.raises(ValueError, match="within the run's reach"):
+        run(lambda x: -((x[:, 0] - 10) ** 2) / 8, stats.norm()).intervals(0.95)
+
+
+def test_a_smallest_interval_of_four_sigma(correlated):
+    np.testing.assert_allclose(correlated.smallest_intervals(0, stats.chi2(1).cdf(16)), [(-4, 4)], atol=0.4)
+
+
+def test_a_region_that_reweighting_has_dropped_cannot_come_back(counting):
+    narrower = counting.reweighted([stats.uniform(5, 35), stats.uniform(0, 40)])
+    with pytest.raises(ValueError, match="five reaches beyond"):
+        narrower.reweighted([stats.uniform(0, 40)] * 2)
+
+
+def test_a_derived_quantity_may_be_undefined_in_places():
+    derived = {"rare": lambda x: math.log(x[0] - 0.01), "half": lambda x: math.sqrt(x[0] - 0.5)}
+    run = hepnest.sample(gaussian, 1, derived=derived, n_live=100, seed=0)
+    assert "where half is undefined" in run.caveat
+    assert run.mean[1] == pytest.approx(stats.norm(0.49, 0.1).expect(np.log, lb=0), abs=0.01)
+    assert run.central_interval("half", 0.5) == pytest.approx(np.sqrt(stats.halfnorm(0, 0.1).interval(0.5)), abs=0.01)
+    assert run.plot_corner().axes
+
+
+def test_a_small_allowed_region_is_exported_in_few_rows():
+    run = hepnest.sample(
+        lambda x: np.where(x[:, 0] < 5e-4, normal(x[:, 1]), -np.inf), 2, vectorized=True, n_live=300, seed=0
+    )
+    samples = run.to_anesthetic()
+    assert len(samples) < run.record.n_vetoed / 10
+    assert samples.logZ() == pytest.approx(run.nested.log_z, abs=0.03)

@@ -42,6 +42,7 @@ def test_errors_are_honest(log_likelihood, log_z):
 
 def test_a_constant_likelihood_is_exact():
     run = hepnest.sample(lambda x: 0.0, 2, seed=0)
+    assert "any peak was missed" in run.caveat
     assert run.log_z == pytest.approx(0, abs=1e-12)
     assert run.log_z_error < 1e-12
 
@@ -211,6 +212,9 @@ def compiled_fussy(x):
         (lambda x: x, 2, {}, "one number a point"),
         (lambda x: "high", 2, {}, "real numbers"),
         (lambda x: gaussian(x) + np.random.default_rng().normal(0, 0.01, len(x)), 2, {}, "differs between two calls"),
+        (lambda x: gaussian(x) + 0j, 2, {}, "real numbers"),
+        (gaussian, [stats.gamma], {}, "call it with a"),
+        (gaussian, 2, {"checkpoint": True}, "path of a file"),
         (3, 2, {}, "must be a function"),
         (gaussian, np.sqrt, {}, "needs n_dim"),
         (gaussian, "wide", {}, "A prior is"),
@@ -231,3 +235,33 @@ def compiled_fussy(x):
 def test_bad_input(log_likelihood, prior, options, message):
     with pytest.raises(ValueError, match=message):
         hepnest.sample(log_likelihood, prior, seed=0, **{"vectorized": True} | options)
+
+
+def peak(x, centre, width):
+    return stats.norm.logpdf(x, centre, width).sum(axis=1)
+
+
+@pytest.mark.parametrize(
+    ("log_likelihood", "n_dim", "log_z"),
+    [
+        (lambda x: np.log(np.exp(peak(x, 0.5, 0.002)) + 1e-300), 5, 0.0),
+        (lambda x: np.where((np.abs(x - 0.5) < 0.08).all(axis=1), peak(x, 0.5, 0.01), -1e10), 5, 0.0),
+        (lambda x: np.maximum(0, peak(x, 0.5, 0.005)), 3, np.log(2)),
+    ],
+)
+def test_a_floor_does_not_hide_a_small_peak(log_likelihood, n_dim, log_z):
+    assert_evidence(hepnest.sample(log_likelihood, n_dim, vectorized=True, seed=1), log_z)
+
+
+@pytest.mark.parametrize(("centre", "width"), [(10, 1), (-14, 0.1), (6.5, 0.1)])
+def test_a_posterior_far_in_the_tail_of_its_prior(centre, width):
+    run = hepnest.sample(lambda x: peak(x, centre, width), [stats.norm()], vectorized=True, seed=1)
+    assert_evidence(run, stats.norm.logpdf(centre, 0, np.hypot(1, width)), most_error=0.02)
+
+
+@pytest.mark.parametrize(("centre", "width"), [([13], 1), ([10], 0.1), ([-30], 0.1), ([9, 0, 0], 0.3)])
+def test_a_posterior_beyond_double_precision_is_refused(centre, width):
+    with pytest.raises(ValueError, match="prior of x0, or lies too far in its tail"):
+        hepnest.sample(
+            lambda x: peak(x, centre, width), [stats.norm()] * len(centre), vectorized=True, n_live=200, seed=1
+        )

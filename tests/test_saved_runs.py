@@ -180,3 +180,9 @@ def test_runs_that_are_not_independent_or_alike_are_not_merged():
     ):
         with pytest.raises(ValueError, match=message):
             hepnest.merge_runs([run, other])
+
+
+def test_a_large_offset_does_not_hide_another_likelihood():
+    runs = [hepnest.sample(lambda x, shift=shift: gaussian(x + shift) - 1e9, 2, **SMALL) for shift in (0, 0.01)]
+    with pytest.raises(ValueError, match="another likelihood"):
+        hepnest.merge_runs(runs)

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from hepnest.evidence.findings import Discoveries
 from hepnest.evidence.identity import N_WITNESSES, check_repeatable
 from hepnest.evidence.ledger import Ledger
 from hepnest.evidence.peaks import climb
+from hepnest.numerics.arrays import Array
 from hepnest.numerics.runner import Runner
 from hepnest.sampling.likelihood import Likelihood
 from hepnest.sampling.moves.choice import ChosenMove, MoveChoice
@@ -21,7 +23,8 @@ from hepnest.sampling.weighted import Weighted
 
 GOALS = {"evidence": (0.0, 0.8), "posterior": (0.02, 0.98)}  # the shares of Z between which threads are added
 _RESOLVED = 30  # nats of compression a dimension; double precision resolves about 37 away from zero
-_DIVERGENT = 100
+_LOWEST, _HIGHEST = 1e-80, 1 - 1e-13  # the places in the cube that moves and densities can resolve
+_FLOOR_NUMBERS, _FLOOR_SECONDS, _LEAST_FLOOR_DRAWS = 5e6, 30, 20_000  # bound the search for points above a floor
 
 
 @dataclass(frozen=True)
@@ -52,14 +55,17 @@ class Explorer:
             return self.ledger.once(f"{name} summit", Weighted, lambda _: climb(self.likelihood, start, scales))
 
         def nats_left(run: Progress) -> float:
-            if run.log_volume < -_DIVERGENT * n_dim:
-                raise DivergenceError("The evidence grows without end. Is the likelihood bounded?")
             left = run.log_remainder - math.log(self.tolerance)
+            if left > 0 and run.live_states.max(axis=0).min() < _LOWEST:
+                raise self._unresolved(run.live_states[-1], run.live_states.max(axis=0).argmin())
             if left > 0 or run.log_volume < -_RESOLVED * n_dim:
                 return left
             return left + max(summit(run).log_l[0] - run.live_log_l[-1], 0)
 
-        record = self._compress(name, lambda _, rng: from_prior(self._draw, rng, n_live), nats_left, n_live)
+        record = self._compress(name, lambda _, rng: self._from_prior(rng, n_live), nats_left, n_live)
+        dead = record.posterior
+        if (crowding := dead.weights @ (dead.states > _HIGHEST)).max() > 2e-3:
+            raise self._unresolved(dead.states[dead.weights.argmax()], crowding.argmax())
         return Discoveries(record, self.ledger.recall(f"{name} summit", Weighted) or best_points(record))
 
     def threads(self, name: str, record: Record, goal: str, n_live: int) -> Record:
@@ -71,7 +77,7 @@ class Explorer:
 
         def first(move: Move, rng: np.random.Generator) -> Progress:
             if n_below < 2:
-                return from_prior(self._draw, rng, n_live)
+                return self._from_prior(rng, n_live)
             assert record.states is not None
             level, pool = levels[n_below - 1], record.alive_at(levels[n_below - 2])
             origins = np.resize(rng.permutation(np.flatnonzero(record.log_l[pool] > level)), n_live)
@@ -84,9 +90,27 @@ class Explorer:
 
         return self._compress(name, first, nats_left, n_live)
 
-    def _draw(self, n: int, rng: np.random.Generator) -> Points:
-        cube = rng.random((n, self.likelihood.prior.n_dim))
-        return Points(cube, self.likelihood(cube))
+    def _from_prior(self, rng: np.random.Generator, n_live: int) -> Progress:
+        likelihood, n_dim = self.likelihood, self.likelihood.prior.n_dim
+
+        def draw(n: int, rng: np.random.Generator) -> Points:
+            cube = rng.random((n, n_dim))
+            return Points(cube, likelihood(cube))
+
+        most_tied = max(min(_FLOOR_NUMBERS / (n_dim + 3), _FLOOR_SECONDS / likelihood.cost), _LEAST_FLOOR_DRAWS)
+        run = from_prior(draw, rng, n_live, most_tied=int(most_tied))
+        if run.n_vetoed or run.live_log_l[0] < run.live_log_l[-1]:
+            return run
+        return Progress.born(Points(run.live_states[:n_live], run.live_log_l[:n_live]), -np.inf, 0, run.n_calls)
+
+    def _unresolved(self, point: Array, axis: Any) -> DivergenceError:
+        prior = self.likelihood.prior
+        name, place = prior.names[axis] if prior.product else f"axis {axis}", prior.transform(point[None])[0].tolist()
+        return DivergenceError(
+            f"The evidence grows without end toward the edge of the prior of {name}, or lies too far in its tail for "
+            f"double precision. The run got as far as {place}. "
+            "Check that the likelihood is bounded, and that the prior covers its peak."
+        )
 
     def _compress(
         self, name: str, first: Callable[..., Progress], nats_left: Callable[[Progress], float], n_live: int

@@ -1,5 +1,6 @@
 """Dead points for anesthetic, directly or in PolyChord's files."""
 
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from hepnest.sampling.likelihood import VETO
 from hepnest.sampling.record import Record
 from hepnest.storage.atomic import atomic_path
 
+_MOST_SHRINKAGE = 30  # by one plateau, which bounds the rows
 _RESERVED = ("logL", "logL_birth", "nlive")
 
 
@@ -34,13 +36,28 @@ def write_polychord(record: Record, space: Space, root: Path) -> None:
 def _table(record: Record, space: Space) -> Array:
     """Columns, log L and its value at birth.
 
-    anesthetic drops rows at the veto, and with them their prior volume. So each vetoed draw is a row just low enough
-    to have no weight. Its parameters were not kept, and are those of the worst point.
+    anesthetic drops rows at the veto, and with them their prior volume. So vetoed draws become plateaus that are too
+    low to have any weight, and shrink the volume as much. Their parameters are those of the worst point.
     """
     assert record.states is not None
     table = np.column_stack([space.columns(record.states), record.log_l, record.log_l_birth])
-    floor = record.log_l[0] - min(1e6 + abs(record.log_l[0]), (record.log_l[0] - VETO) / 2)
-    return np.vstack([np.tile([*table[0, :-2], floor, -np.inf], (record.n_vetoed, 1)), table])
+    if not record.n_vetoed:
+        return table
+    first, n_steps = (
+        np.flatnonzero(record.log_l_birth == -np.inf),
+        math.ceil(-math.log(record.allowed_share, _MOST_SHRINKAGE)),
+    )
+    n_tied = max(round(len(first) * (record.allowed_share ** (-1 / n_steps) - 1)), 1)
+    depth = min(1e6 + abs(record.log_l[0]), (record.log_l[0] - VETO) / 2)
+    levels = np.append(-np.inf, record.log_l[0] - depth * np.linspace(1, 0.5, n_steps))
+    births = levels[np.maximum((np.arange(n_steps * n_tied + len(first)) - len(first)) // n_tied, 0)]
+    plateaus = np.tile(table[0], (n_steps * n_tied, 1))
+    plateaus[:, -2], plateaus[:, -1], table[first, -1] = (
+        np.repeat(levels[1:], n_tied),
+        births[: -len(first)],
+        births[-len(first) :],
+    )
+    return np.vstack([plateaus, table])
 
 
 def _checked(names: list[str]) -> list[str]:

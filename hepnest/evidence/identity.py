@@ -44,5 +44,6 @@ def check_repeatable(likelihood: Likelihood, witnesses: Weighted) -> None:
 
 
 def _same(first: Array, second: Array) -> Array:
-    # Single precision may round a batch differently from its rows.
-    return np.isclose(first, second, rtol=1e-6, atol=1e-6)
+    """To well within the error of log Z, or to rounding, which for a batch may differ from that of its rows."""
+    is_single = np.all(np.frexp(np.nan_to_num(first, neginf=0))[0] * 2**24 % 1 == 0)
+    return np.isclose(first, second, rtol=1e-6 if is_single else 1e-13, atol=3e-4)

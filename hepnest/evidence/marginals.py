@@ -15,32 +15,33 @@ _PIECE_PRICE = 1.5  # in mass times √n_eff: what noise alone could gain by a f
 
 class Marginal:
     def __init__(self, values: Array, weights: Array) -> None:
-        known = ~np.isnan(values) & (weights > 0)
+        known = np.isfinite(values) & (weights > 0)
         if not known.any():
-            raise HepnestError("This column is NaN throughout the posterior.")
+            raise HepnestError("This column is undefined throughout the posterior.")
         self._n_eff = effective_size(weights[known])
         self._values, places = np.unique(values[known], return_inverse=True)
         self._masses = np.bincount(places, weights[known]) / weights[known].sum()
-        self._is_discrete = len(self._values) < known.sum() / 10
+        self.is_discrete = len(self._values) < known.sum() / 10
 
     def central(self, level: float) -> Interval:
         low, high = self.quantiles(np.array([1 - checked_level(level), 1 + level]) / 2).tolist()
         return low, high
 
     def smallest(self, level: float) -> list[Interval]:
-        if self._is_discrete:
+        if self.is_discrete:
             order = np.argsort(-self._masses, kind="stable")
             n = np.searchsorted(np.cumsum(self._masses[order]), checked_level(level) - 1e-12) + 1
             pieces = _runs(np.isin(np.arange(len(order)), order[:n]))
             return [(float(self._values[a]), float(self._values[b - 1])) for a, b in pieces]
-        edges = self.quantiles(np.linspace(0, 1, _CELLS + 1))
-        price = min(_PIECE_PRICE / np.sqrt(self._n_eff), 0.2) * np.sqrt(1 - checked_level(level)) * _CELLS
-        pieces = _shortest_cells(np.diff(edges) + 1e-300, max(round(level * _CELLS), 1), price)
+        tail = np.geomspace((1 - checked_level(level)) / 200, 0.02, _CELLS // 10)
+        shares = np.unique(np.concatenate([[0], tail, np.linspace(0.0205, 0.9795, _CELLS), 1 - tail, [1]]))
+        edges, price = self.quantiles(shares), min(_PIECE_PRICE * np.sqrt((1 - level) / self._n_eff), level / 4)
+        pieces = _shortest_cells(np.diff(edges) + 1e-300, np.diff(shares), level, price)
         return [(float(edges[a]), float(edges[b])) for a, b in pieces]
 
     def mode(self) -> float:
         """The top of a cubic through the log density, in the densest piece of the smallest 60% region."""
-        if self._is_discrete:
+        if self.is_discrete:
             return float(self._values[self._masses.argmax()])
         counts, edges = max(
             (np.histogram(self._values, 16, piece, weights=self._masses) for piece in self.smallest(0.6)),
@@ -54,7 +55,7 @@ class Marginal:
 
     def quantiles(self, shares: Array) -> Array:
         below = np.cumsum(self._masses)
-        if self._is_discrete:
+        if self.is_discrete:
             return self._values.take(np.searchsorted(below, shares), mode="clip")
         return np.interp(shares, below - self._masses / 2, self._values)
 
@@ -69,20 +70,26 @@ def _runs(chosen: Array) -> list[list[int]]:
     return np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2).tolist()
 
 
-def _shortest_cells(lengths: Array, n: int, price: float) -> list[list[int]]:
-    """Runs of n cells of equal mass in all, of least total length, where each run must pay a price in cells."""
-    low, high = np.log(lengths.min()) - 1, np.log(lengths.sum()) + 10
+def _shortest_cells(lengths: Array, masses: Array, level: float, price: float) -> list[list[int]]:
+    """Runs of cells that hold the level in the least length, where each run must pay a price in mass."""
+
+    def denser_than(log_density: float) -> Array:
+        return _best_cells(masses - np.exp(log_density) * lengths, price)
+
+    low, high = (
+        np.log((1 - level) / lengths.sum()) - 10,
+        min(np.log(masses / lengths).max(), 600 - np.log(lengths.sum())),
+    )
     for _ in range(30):
         middle = (low + high) / 2
-        low, high = (low, middle) if _best_cells(1 - lengths / np.exp(middle), price).sum() >= n else (middle, high)
-    pieces = _runs(_best_cells(1 - lengths / np.exp(high), price) if price < n else np.ones(len(lengths), bool))
-    while sum(b - a for a, b in pieces) > n:  # a flat density is taken all at once, and has to be trimmed
-        piece, end = max(
-            ((piece, end) for piece in pieces for end in (0, 1)), key=lambda at: lengths[at[0][at[1]] - at[1]]
-        )
-        piece[end] += 1 - 2 * end
-        pieces = [piece for piece in pieces if piece[1] > piece[0]]
-    return pieces
+        low, high = (middle, high) if masses @ denser_than(middle) >= level else (low, middle)
+    pieces, excess = _runs(denser_than(low)), masses @ denser_than(low) - level
+    while True:  # a flat density is taken all at once, and has to be trimmed
+        ends = [(piece, end, piece[end] - end) for piece in pieces for end in (0, 1) if piece[1] - piece[0] > 1]
+        piece, end, cell = max(ends, key=lambda at: lengths[at[2]] / masses[at[2]], default=([], 0, 0))
+        if not ends or excess < masses[cell] / 2:
+            return pieces
+        piece[end], excess = piece[end] + 1 - 2 * end, excess - masses[cell]
 
 
 def _best_cells(gains: Array, price: float) -> Array:

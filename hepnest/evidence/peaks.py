@@ -13,7 +13,7 @@ from hepnest.sampling.nested import Points
 from hepnest.sampling.slice_move import SliceMove
 from hepnest.sampling.weighted import Weighted
 
-_MARGIN = 1e-9  # of the cube; an integrable singularity may sit on its edge
+_MARGIN = 1e-15  # of the cube, whose very edge may be singular
 _DIFFERENCE = 1e-6
 _CLIMB_STEPS = 60
 _SUSPECTS, _AMONG = 2, 100  # dead points of about one height
@@ -28,20 +28,22 @@ def climb(log_density: Callable[[Array], Array], start: Array, scales: Array) ->
     """The best point that a quasi-Newton ascent meets."""
     from scipy.optimize import minimize
 
-    scales = np.maximum(scales, 1e-9)
+    scales = np.maximum(scales, 1e-9 * start + 1e-100)
     best, height = start, log_density(start[None])[0]
     base = height
+    if not np.isfinite(height) or np.any(start < _MARGIN) or np.any(start > 1 - _MARGIN):
+        return Weighted.even(start[None], np.array([height]))
 
     def descent(offset: Array) -> tuple[float, Array]:
         nonlocal best, height
         point = np.clip(start + np.nan_to_num(offset) * scales, _MARGIN, 1 - _MARGIN)
         steps = np.where(point < 0.5, _DIFFERENCE, -_DIFFERENCE)
         values = log_density(np.vstack([point, point + np.diag(steps * scales)]))
-        if values[0] == -np.inf:
+        if not np.isfinite(values[0]):
             return 10.0, np.zeros(len(point))
         if values[0] > height:
             best, height = point, values[0]
-        return base - values[0], np.where(values[1:] > -np.inf, values[0] - values[1:], 0) / steps
+        return base - values[0], np.where(np.isfinite(values[1:]), values[0] - values[1:], 0) / steps
 
     bounds = np.stack([_MARGIN - start, 1 - _MARGIN - start], axis=1) / scales[:, None]
     options = {"maxfun": _CLIMB_STEPS, "ftol": 1e-13, "gtol": 0.0}

@@ -4,6 +4,7 @@ import functools
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,9 @@ from hepnest.evidence.modes import Mode, mode_labels, weight_error
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.streams import chosen_seed, stream
 from hepnest.plot import runs
+from hepnest.sampling.distributions import is_discrete
 from hepnest.sampling.estimate import with_error
-from hepnest.sampling.priors import as_prior, column_of
+from hepnest.sampling.priors import as_prior, column_of, columns_of
 from hepnest.sampling.user_functions import batched
 from hepnest.sampling.weighted import Weighted, normalised
 from hepnest.storage.pictures import picture_writer
@@ -46,11 +48,12 @@ class Posterior:
 
     @property
     def mean(self) -> Array:
-        return self.weights @ self.points
+        return _mean(self.points, self.weights)
 
     @property
     def covariance(self) -> Array:
-        return np.atleast_2d(np.cov(self.points.T, aweights=self.weights, ddof=0))
+        rows = np.isfinite(self.points).all(axis=1)
+        return np.atleast_2d(np.cov(self.points[rows].T, aweights=self.weights[rows], ddof=0))
 
     @property
     def kl_divergence(self) -> float:
@@ -91,14 +94,19 @@ class Posterior:
         for is_inside in (labels == label for label in np.unique(labels[self.weights > 0])):
             weights, points = self.weights[is_inside], self.points[is_inside]
             error, best = weight_error(self.weights, is_inside, self._drift), points[self.log_l[is_inside].argmax()]
-            modes.append(Mode(float(weights.sum()), error, weights @ points / weights.sum(), best))
+            modes.append(Mode(float(weights.sum()), error, _mean(points, weights), best))
         return sorted(modes, key=lambda mode: -mode.weight)
 
     def reweighted(self, prior: Any = None, *, log_ratio: Callable[[Array], Array] | None = None) -> "Posterior":
         """Under another prior: distributions, or the log of new over old density as a function of (n, columns)."""
         if (prior is None) == (log_ratio is None):
             raise HepnestError("Give either the new prior, or log_ratio.")
-        shifts = self._log_ratios(prior) if log_ratio is None else batched(log_ratio, True, "log_ratio")(self.points)
+        supports: Array | None
+        if log_ratio is None:
+            shifts, supports = self._log_ratios(prior)
+        else:
+            shifts = batched(log_ratio, True, "log_ratio")(self.points)
+            supports = None if np.isneginf(shifts).any() else self._space.supports
         if shifts.shape != self.weights.shape or not np.all(shifts < np.inf):
             raise HepnestError("The ratio of the priors must be one finite number, or -inf in its log, for each point.")
         with np.errstate(divide="ignore"):
@@ -109,13 +117,15 @@ class Posterior:
             raise HepnestError("Too few points of this run carry weight under the new prior. Sample with that prior.")
         change = np.abs(weights - self.weights)
         error = math.hypot(self.log_z_error, np.linalg.norm(change), self._drift * change.sum() / 2)
-        return Posterior(self._space, sample.at(weights > 0), (self.log_z + log_gain, error), self._drift, self.seed)
+        space = replace(self._space, supports=supports)
+        return Posterior(space, sample.at(weights > 0), (self.log_z + log_gain, error), self._drift, self.seed)
 
     def plot_corner(self, parameters: Sequence[Key] | None = None, output: str | os.PathLike | None = None) -> Any:
         """By default of the first six columns."""
         columns = self._columns(parameters)
+        rows, names = np.isfinite(self.points[:, columns]).all(axis=1), [self.names[k] for k in columns]
         with picture_writer(output) as write:
-            return write(runs.corner(self.points[:, columns], self.weights, [self.names[k] for k in columns]))
+            return write(runs.corner(self.points[rows][:, columns], self.weights[rows], names))
 
     def __repr__(self) -> str:
         return f"Posterior(log Z = {with_error(self.log_z, self.log_z_error)}, {self.n_eff:,.0f} effective points)"
@@ -132,7 +142,7 @@ class Posterior:
     def _columns(self, parameters: Sequence[Key] | Key | None) -> list[int]:
         if parameters is None:
             return list(range(min(len(self.names), _MOST_PLOTTED)))
-        return [column_of(key, self.names) for key in ([parameters] if isinstance(parameters, Key) else parameters)]
+        return columns_of(parameters, self.names)
 
     def _marginal(self, parameter: Key) -> Marginal:
         return Marginal(self.points[:, column_of(parameter, self.names)], self.weights)
@@ -142,7 +152,8 @@ class Posterior:
             raise HepnestError(f"{what} needs the prior's density, which a transform does not give: {advice}.")
         return self._space.supports
 
-    def _log_ratios(self, prior: Any) -> Array:
+    def _log_ratios(self, prior: Any) -> tuple[Array, Array]:
+        """And the ranges that both priors cover."""
         old = self._check_density("Reweighting to distributions", "pass log_ratio= instead")
         names = self.names[: len(old)]
         if isinstance(prior, Mapping) and set(prior) == set(names):
@@ -150,14 +161,26 @@ class Posterior:
         product = as_prior(prior).product if isinstance(prior, Sequence) else None
         if product is None or len(product.factors) != len(names):
             raise HepnestError(f"The new prior must have one distribution for each of {', '.join(names)}.")
-        for name, values, (low, high), (new_low, new_high) in zip(
-            names, self.points.T, old, product.supports, strict=False
+        for name, (low, high), (new_low, new_high), factor in zip(
+            names, old, product.supports, product.factors, strict=True
         ):
-            near = Marginal(values, self.weights).quantiles(np.array([1e-3, 0.5, 1 - 1e-3]))
+            marginal = self._marginal(name)
+            if marginal.is_discrete != is_discrete(factor):
+                raise HepnestError(f"The new prior of {name} must be discrete if, and only if, the old one is.")
+            near = marginal.quantiles(np.array([1e-3, 0.5, 1 - 1e-3]))
             reach = near[1] + 1.2 * (near - near[1])
             if (new_low < low and reach[0] <= low) or (new_high > high and reach[2] >= high):
                 raise HepnestError(
                     f"The new prior of {name} reaches beyond ({low:g}, {high:g}), where the run has no points, "
                     "and the posterior comes close to that edge. Sample with the new prior."
                 )
-        return product.log_density(self.points) - self._sample.states[:, -1]
+        with np.errstate(invalid="ignore"):
+            shifts = product.log_density(self.points) - self._sample.states[:, -1]
+        return shifts, np.clip(product.supports, old[:, :1], old[:, 1:])
+
+
+def _mean(points: Array, weights: Array) -> Array:
+    """Of each column, where it is defined."""
+    is_defined = np.isfinite(points)
+    with np.errstate(invalid="ignore"):
+        return weights @ np.where(is_defined, points, 0) / (weights @ is_defined)

@@ -17,7 +17,7 @@ from hepnest.sampling.likelihood import Likelihood
 from hepnest.sampling.weighted import Weighted
 from hepnest.storage.pictures import picture_writer
 
-_REACH = 8.0  # in log L below the best, which is 4σ for one parameter
+_REACH = 13.0  # in log L below the best, which is over 5σ for one parameter
 _ROUNDS_PER_DIMENSION = 50
 
 
@@ -28,6 +28,7 @@ class Profile:
     names: tuple[str, ...]
     points: Array  # (n, 1 or 2), in the order of their bins
     log_l: Array
+    bins: Array  # (n, 2): the ends of each point's bin in the first column, and infinite where the run can say no more
     is_polished: bool
 
     @property
@@ -42,9 +43,14 @@ class Profile:
 
         # The root of Δχ² is straight for a Gaussian, so it interpolates best.
         x, above = self.points[:, 0], np.sqrt(self.delta_chi2) - np.sqrt(chdtri(1, 1 - checked_level(level)))
-        k = np.flatnonzero(np.diff(above < 0))
-        crossings = x[k] + (x[k + 1] - x[k]) * above[k] / (above[k] - above[k + 1])
-        ends = np.concatenate([x[:1][above[:1] < 0], crossings, x[-1:][above[-1:] < 0]])
+        # Where the next bin is empty, as at a veto or the prior's edge, an interval takes the whole of its own.
+        x, above = np.column_stack([self.bins[:, 0], x, self.bins[:, 1]]).ravel(), np.repeat(above, 3)
+        is_break = np.append(self.bins[1:, 0] > self.bins[:-1, 1], True)
+        kept = np.column_stack([np.roll(is_break, 1), np.ones(len(is_break), bool), is_break]).ravel()
+        stretches = np.split(np.flatnonzero(kept), np.cumsum(kept)[2::3][is_break][:-1])
+        ends = np.concatenate([_crossings(x[rows], above[rows]) for rows in stretches])
+        if np.isinf(ends).any():
+            raise HepnestError(f"The profile of {self.names[0]} does not fall to this level within the run's reach.")
         return [(low, high) for low, high in ends.reshape(-1, 2).tolist()]
 
     def plot(self, output: str | os.PathLike | None = None) -> Any:
@@ -58,13 +64,21 @@ class Profile:
         )
 
 
+def _crossings(x: Array, above: Array) -> Array:
+    """Where a curve goes below zero or back, counting its own ends."""
+    k = np.flatnonzero(np.diff(above < 0))
+    inner = x[k] + (x[k + 1] - x[k]) * above[k] / (above[k] - above[k + 1])
+    return np.concatenate([x[:1][above[:1] < 0], inner, x[-1:][above[-1:] < 0]])
+
+
 class Champions:
     """The best point so far in each bin."""
 
     def __init__(self, known: Weighted, places: Array, extents: Array, n_bins: int) -> None:
         """The bins span `extents`, (2, columns), and all that is within reach of the best point."""
         spanned = np.vstack([places[known.log_l > known.log_l.max() - _REACH], extents])
-        low, high = np.nanmin(spanned, axis=0), np.nanmax(spanned, axis=0)
+        spanned = spanned[np.isfinite(spanned).all(axis=1)]
+        low, high = spanned.min(axis=0), spanned.max(axis=0)
         self._low, self._width = low - 0.1 * (high - low), 1.2 * (high - low) / n_bins + 1e-300
         self._shape = (n_bins,) * places.shape[1]
         n = n_bins ** places.shape[1]
@@ -86,6 +100,16 @@ class Champions:
         self.cube[bins], self.log_l[bins], self.places[bins] = cube[rows], log_l[rows], places[rows]
         return bins
 
+    def profile(self, names: tuple[str, ...], support: Array | None, is_polished: bool) -> Profile:
+        filled, n_bins = np.flatnonzero(self.log_l > -np.inf), self._shape[0]
+        edges = self._low[0] + self._width[0] * np.arange(n_bins + 1)
+        edges[[0, -1]] = -np.inf, np.inf
+        bins = edges[np.unravel_index(filled, self._shape)[0][:, None] + [0, 1]]
+        if support is not None:
+            bins = np.clip(bins, *support)
+            bins[[0, -1], [0, 1]] = np.where(np.isinf(support), support, bins[[0, -1], [0, 1]])
+        return Profile(names, self.places[filled], self.log_l[filled], bins, is_polished)
+
     def polish(
         self,
         likelihood: Likelihood,
@@ -95,12 +119,15 @@ class Champions:
         runner: Runner,
     ) -> None:
         """Each champion tries steps in the posterior's shape, or follows the line through its neighbours."""
-        n_dim, places = pool.shape[1], np.column_stack([np.nan_to_num(place(pool)), np.ones(len(pool))])
+        n_dim, places = (
+            pool.shape[1],
+            np.column_stack([np.nan_to_num(place(pool), posinf=0, neginf=0), np.ones(len(pool))]),
+        )
         pool = pool - places @ np.linalg.lstsq(places, pool)[0]  # steps that change the place would leave the bin
         lengths, n_rounds = np.full(len(self.log_l), 1 / n_dim), _ROUNDS_PER_DIMENSION * (n_dim + 1)
         with runner.progress("Profiling", n_rounds) as show:
             for done in range(n_rounds):
-                bins = np.flatnonzero(self.log_l > self.log_l.max() - 2 * _REACH - n_dim)
+                bins = np.flatnonzero(self.log_l > self.log_l.max() - 1.5 * _REACH - n_dim)
                 if done % 4:
                     ends = pool[rng.integers(len(pool), size=(2, len(bins)))]
                     steps = lengths[bins, None] * (ends[0] - ends[1])

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hepnest.errors import HepnestError, whole_number
+from hepnest.errors import HepnestError, finite_number, whole_number
 from hepnest.evidence import export
 from hepnest.evidence.findings import Findings, disagree
 from hepnest.evidence.posterior import Key, Posterior
@@ -39,7 +39,10 @@ class Run(Posterior):
         seed = int(findings.sources[0].split("/")[0])
         if sharpened and (sharpened.error < plain[1] or disagree(sharpened.estimate, plain)):
             self.method = "importance"
-            super().__init__(findings.space, sharpened.draws, sharpened.estimate, 0.0, seed)
+            # Draws that find more than the dead points have found a mode. Draws that find less may have lost one.
+            shortfall = max(plain[0] - sharpened.log_z, 0) * disagree(sharpened.estimate, plain)
+            evidence = sharpened.log_z, math.hypot(sharpened.error, shortfall)
+            super().__init__(findings.space, sharpened.draws, evidence, 0.0, seed)
         else:
             self.method = "nested"
             super().__init__(findings.space, self.record.posterior, plain, plain[1], seed)
@@ -68,10 +71,15 @@ class Run(Posterior):
         if sharpened and disagree(sharpened.estimate, self.record.evidence):
             return (
                 f"CAUTION: the dead points alone give {with_error(*self.record.evidence)}, "
-                "so Z(β) and exports lack part of the posterior; raise n_live"
+                "so Z(β) and exports are off; raise n_live"
             )
         if sharpened and self.method == "importance" and not sharpened.is_whole:
             return "CAUTION: the error was widened to cover a region that draws missed"
+        if self.record.log_l[0] == self.record.log_l[-1] and not self.record.n_vetoed:
+            return f"CAUTION: log L is the same at all {self.record.n_calls:,} points, so any peak was missed"
+        if (undefined := self.weights @ ~np.isfinite(self.points)).max() > 1e-4:
+            name = self.names[undefined.argmax()]
+            return f"CAUTION: summaries leave out the {undefined.max():.2%} where {name} is undefined"
         return ""
 
     @property
@@ -90,18 +98,19 @@ class Run(Posterior):
 
     def profile(self, *parameters: Key, bins: int | None = None) -> Profile:
         """The likelihood's maximum over all other parameters, as a curve for one parameter or a map for two."""
-        if len(parameters) not in (1, 2):
-            raise HepnestError("A profile is of one or two parameters.")
         columns, known, space = self._columns(parameters), self._known, self._space
-        n_bins = (50, 30)[len(columns) - 1] if bins is None else whole_number("bins", bins, 4)
+        if len(columns) not in (1, 2):
+            raise HepnestError("A profile is of one or two parameters.")
+        n_bins = (60, 36)[len(columns) - 1] if bins is None else whole_number("bins", bins, 4)
         extents = np.array([self.central_interval(column, 0.999) for column in columns]).T
         places = space.columns(known.states)[:, columns]
         best = Champions(replace(known, states=space.cube(known.states)), places, extents, n_bins)
         if likelihood := self.likelihood:
             pool, rng = space.cube(self._sample.states[self._resampled(2000)]), stream(self.seed, "profile")
             best.polish(likelihood, lambda cube: likelihood.prior.columns(cube)[:, columns], pool, rng, self._runner)
-        filled = best.log_l > -np.inf
-        return Profile(tuple(self.names[k] for k in columns), best.places[filled], best.log_l[filled], bool(likelihood))
+        supports = space.supports
+        support = supports[columns[0]] if supports is not None and columns[0] < len(supports) else None
+        return best.profile(tuple(self.names[k] for k in columns), support, bool(likelihood))
 
     def plot_trace(self, parameters: Sequence[Key] | None = None, output: str | os.PathLike | None = None) -> Any:
         """The dead points of each parameter against the log of the prior volume."""
@@ -156,8 +165,8 @@ class Run(Posterior):
     def _tempered(self, beta: float) -> tuple[float, float]:
         """From the draws while they are even enough, and otherwise from the dead points."""
         record = self.record
-        if not 0 <= beta < math.inf:
-            raise HepnestError(f"β must be a finite number of at least 0, not {beta}.")
+        if finite_number("β", beta) < 0:
+            raise HepnestError(f"β must be at least 0, not {beta}.")
         if self.method == "importance":
             weights, log_gain = normalised(np.log(self.weights) + (beta - 1) * self.log_l)
             # Below β = 1/2 the variance of these weights is infinite even for a Gaussian.

@@ -69,6 +69,8 @@ def sample(
     settings = _settings(likelihood, n_live, n_steps, move, method, goal, atol)
     space, marks = _space(prior), fingerprint(likelihood)
     earlier = None if extend is None else _continued(extend, likelihood, space, marks)
+    if not isinstance(checkpoint, str | os.PathLike | None):
+        raise HepnestError(f"checkpoint is the path of a file, not {checkpoint!r}.")
     path = None if checkpoint is None else Path(checkpoint).expanduser()
     saved = read_run(path) if path and path.exists() and (path.is_dir() or path.stat().st_size) else {}
     seed = chosen_seed(int(saved["job"]["seed"]) if seed is None and "job" in saved else seed)

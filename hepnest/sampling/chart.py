@@ -16,7 +16,7 @@ from hepnest.numerics.simd import LANES, floor, splat
 _CELLS = 256
 _REACH = 5.0  # of the knots, in standard deviations; straight lines continue them
 _PER_UNIT = _CELLS / (2 * _REACH)
-_NARROWEST = 1e-13
+_NARROWEST = 1e-13  # relative to the place
 _WIDEST = 16.0  # times the points' deviation, by when a truncated normal is flat
 
 _search = searcher(_CELLS)
@@ -33,7 +33,7 @@ class Chart:
         cuts = seams(points[weights > 0.1 * np.mean(weights)], periodic)
         turned = turn(points, -cuts)
         mean = weights @ turned
-        deviation = np.maximum(np.sqrt(weights @ (turned - mean) ** 2), _NARROWEST)
+        deviation = np.maximum(np.sqrt(weights @ (turned - mean) ** 2), _NARROWEST * mean + 1e-100)
         # A thin ridge is straight either in the cube or, under normal priors, in the chart of a flat density.
         shapes = (_truncated_normals(mean, deviation), (np.full(len(mean), 0.5), np.full(len(mean), _WIDEST)))
         charts = [cls(_knots(*shape), cuts) for shape in shapes]

@@ -1,6 +1,8 @@
 """Products of SciPy's distributions, without the checks that cost its `ppf` 50 µs a call."""
 
+import contextlib
 import functools
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +32,8 @@ class Product:
         locations, scales = np.zeros(len(factors)), np.ones(len(factors))
         alike: dict[Any, tuple[list[int], Callable[[Array], Array]]] = {}
         for column, (factor, name) in enumerate(zip(factors, names, strict=True)):
+            if getattr(factor, "shapes", None):
+                raise HepnestError(f"The prior of {name} needs its parameters: call it with {factor.shapes}.")
             median = _public_quantile(factor)(0.5)
             if np.ndim(median) or not np.isfinite(median):
                 raise HepnestError(f"The prior of {name} must have valid parameters, each a single number.")
@@ -53,7 +57,7 @@ class Product:
             ((values >= low) & (values <= high)).all(axis=1), -np.log(np.delete(self.scales, shaped)).sum(), -np.inf
         )
         for factor, column in ((self.factors[k], values[:, k]) for k in shaped):
-            total += factor.logpmf(column) if _is_discrete(factor) else factor.logpdf(column)
+            total += factor.logpmf(column) if is_discrete(factor) else factor.logpdf(column)
         return total
 
     @functools.cached_property
@@ -66,7 +70,7 @@ def is_distribution(thing: Any) -> bool:
     return hasattr(thing, "ppf") or hasattr(thing, "icdf")
 
 
-def _is_discrete(factor: Any) -> bool:
+def is_discrete(factor: Any) -> bool:
     return not hasattr(getattr(factor, "dist", factor), "pdf") or np.isposinf(factor.pdf(_public_quantile(factor)(0.5)))
 
 
@@ -79,6 +83,9 @@ def _standardised(factor: Any) -> tuple[Any, float, float, Callable[[Array], Arr
     from scipy import stats
 
     family: Any = getattr(factor, "dist", None)
+    unfrozen = factor if family is None else family
+    if isinstance(unfrozen, stats.rv_continuous) and type(unfrozen)._ppf is stats.rv_continuous._ppf:
+        return id(factor), 0.0, 1.0, _interpolated_quantile(factor)
     is_builtin = family is not None and type(family) is type(getattr(stats, family.name, None))
     if not is_builtin:
         return id(factor), 0.0, 1.0, _public_quantile(factor)
@@ -89,6 +96,20 @@ def _standardised(factor: Any) -> tuple[Any, float, float, Callable[[Array], Arr
     # `_ppf` is the hook that SciPy documents for its subclasses.
     quantile = functools.partial(_with_shapes, _truncated_normal if is_mild_cut else family._ppf, shapes)
     return (family.name, *shapes), given.get("loc", 0.0), given.get("scale", 1.0), quantile
+
+
+def _interpolated_quantile(factor: Any) -> Callable[[Array], Array]:
+    """Where SciPy has no formula it seeks a root for each point, which takes milliseconds."""
+    from scipy.stats import sampling
+
+    checks = np.linspace(0.01, 0.99, 15)
+    with contextlib.suppress(sampling.UNURANError), warnings.catch_warnings(action="ignore"):
+        low, centre, high = factor.ppf([1e-13, 0.5, 1 - 1e-13])
+        table = sampling.NumericalInversePolynomial(factor, center=centre, domain=(low, high), u_resolution=1e-12)
+        # It can overlook a part beyond a gap.
+        if np.allclose(factor.cdf(table.ppf(checks)), checks, rtol=0, atol=1e-7):
+            return table.ppf
+    return factor.ppf
 
 
 def _with_shapes(quantile: Callable, shapes: list[float], u: Array) -> Array:

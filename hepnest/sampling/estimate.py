@@ -34,7 +34,7 @@ class Estimate:
 
 def with_error(value: float, error: float) -> str:
     """Rounded to two digits of the error."""
-    if not error > 1e-10 * abs(value):
+    if not error > 1e-13 * abs(value):
         return f"{value:.10g} ± {error:.1g}"
     last_digit = math.floor(math.log10(error)) - 1
     power = math.floor(math.log10(max(abs(value), error)))
@@ -53,5 +53,5 @@ def check_reachable(n_calls: float) -> None:
     if n_calls > MAX_CALLS:
         raise HepnestError(
             f"This would take about {n_calls:.0e} calls, and the limit is {MAX_CALLS:.0e}. "
-            "Ask for less precision or fewer events."
+            "Ask for less precision, or a smaller sample."
         )

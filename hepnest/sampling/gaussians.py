@@ -82,7 +82,9 @@ class Gaussians:
         whiteners, known = self.whiteners.copy(), counts > fewest_points(n_dim)
         covariances = scatters / masses[:, None, None] - shifts[:, :, None] * shifts[:, None, :]
         covariances += 1e-12 * shifts[:, None, :] ** 2 * np.eye(n_dim)  # above the rounding of that difference
-        whiteners[known] = _whiteners(covariances[known], counts[known, None])
+        # What rounding may have taken, from the subtraction above or from the points themselves.
+        rounding = 1e-12 * np.einsum("kii->ki", scatters) / masses[:, None] + (1e-16 * self.means) ** 2 + 1e-200
+        whiteners[known] = _whiteners((covariances + rounding[:, :, None] * np.eye(n_dim))[known], counts[known, None])
         return Gaussians(masses / masses.sum(), self.means + shifts, whiteners)
 
     @property
@@ -110,10 +112,9 @@ def _whiteners(covariances: Array, counts: Array) -> Array:
     """
     n_dim = covariances.shape[1]
     identity, n_regressors = np.eye(n_dim), np.arange(n_dim)
-    variances = np.maximum(np.einsum("kii->ki", covariances), 0) + 1e-200
-    factors = np.linalg.cholesky(covariances * (1 - identity) + (1 + 1e-12) * variances[:, None, :] * identity)
+    variances, factors = np.einsum("kii->ki", covariances), np.linalg.cholesky(covariances)
     deviations = np.einsum("kii->ki", factors)
-    explained = np.maximum(variances - deviations**2, 1e-300)
+    explained = np.maximum(variances - deviations**2, 1e-16 * variances)
     residual = deviations**2 * counts / (counts - n_regressors - 1)
     noise = np.minimum(n_regressors * residual / counts / explained, 1)
     regressions = (np.linalg.inv(factors) * deviations[:, :, None] - identity) * (1 - noise[:, :, None])

@@ -12,6 +12,7 @@ from hepnest.numerics.jit import inline, kernel
 from hepnest.sampling.record import Record
 
 _LEAST_P_VALUE = 1e-3
+_SHORTEST_STRETCH = 50
 
 
 class InsertionTest(NamedTuple):
@@ -25,7 +26,8 @@ class InsertionTest(NamedTuple):
         ranks, levels = _ranks(record)
         if not len(ranks):
             return cls(1.0, 1.0, np.empty(0), np.empty(0))
-        stretches = np.array_split(np.arange(len(ranks)), max(len(ranks) // int(record.n_live.max()), 1))
+        n_rounds = len(np.unique(levels))
+        stretches = np.array_split(np.arange(len(ranks)), max(min(n_rounds // 2, len(ranks) // _SHORTEST_STRETCH), 1))
         p_values = np.array([_uniformity(ranks[rows]) for rows in stretches])
         rolling = 1 - (1 - p_values.min()) ** len(stretches)
         return cls(_uniformity(ranks), float(rolling), p_values, levels[[rows[0] for rows in stretches]])

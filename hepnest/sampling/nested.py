@@ -140,10 +140,23 @@ def _n_dying(log_l: Array, n_live: int) -> int:
     return int(np.searchsorted(log_l, threshold, side_of_ties))  # type: ignore[call-overload]
 
 
-def from_prior(draw: Draw, rng: np.random.Generator, n_live: int, n_first: int = 0) -> Progress:
-    """The first live points. Draws that are vetoed are only counted."""
-    batches, n_first, n_drawn, n_found = [], max(n_first, n_live), 0, 0
-    while n_drawn < n_first or (n_found < n_live and n_drawn < MAX_PRIOR_DRAWS * (10 if 0 < n_found < _FEW else 1)):
+def from_prior(draw: Draw, rng: np.random.Generator, n_live: int, n_first: int = 0, most_tied: int = 0) -> Progress:
+    """The first live points. Draws that are vetoed are only counted.
+
+    A floor under the likelihood hides a small region as a veto does, so up to `most_tied` draws seek points above it.
+    """
+    batches: list[tuple[Array, Array]] = []
+    n_first, n_drawn, n_found = max(n_first, n_live), 0, 0
+
+    def needs_more() -> bool:
+        if n_found < n_live:
+            return n_drawn < MAX_PRIOR_DRAWS * (10 if 0 < n_found < _FEW else 1)
+        if n_drawn >= most_tied:
+            return False
+        found = np.concatenate([log_l for _, log_l in batches])
+        return bool(np.sum(found > found.min()) < min(_FEW, n_live // 2))
+
+    while n_drawn < n_first or needs_more():
         check_cancelled()
         states, log_l = draw(min(n_first - n_drawn if n_drawn < n_first else n_drawn, _MAX_BATCH), rng)
         allowed = log_l > -np.inf

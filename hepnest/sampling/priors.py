@@ -1,7 +1,7 @@
 """Priors, as maps from the unit cube."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -42,7 +42,7 @@ def as_prior(
     found = _from_transform(prior, n_dim, vectorized) if callable(prior) and not is_distribution(prior) else _of(prior)
     if n_dim not in (None, found.n_dim):
         raise HepnestError(f"n_dim is {n_dim}, but the prior has {found.n_dim} dimensions.")
-    if names is not None and (isinstance(names, str) or len(names) != len(found.names)):
+    if names is not None and (isinstance(names, str) or not isinstance(names, Sized) or len(names) != len(found.names)):
         raise HepnestError(f"The prior has {len(found.names)} parameters, but their names are {names!r}.")
     if not isinstance(derived or {}, Mapping):
         raise HepnestError(f"derived must be a dict of functions by name, not {derived!r}.")
@@ -50,11 +50,10 @@ def as_prior(
     every = (*own, *map(str, derived or {}))
     if repeated := [name for name in every if every.count(name) > 1]:
         raise HepnestError(f"The name '{repeated[0]}' is used twice.")
-    keys = [periodic] if isinstance(periodic, str | Integral) else periodic
     return replace(
         found,
         names=every,
-        periodic=tuple(sorted({column_of(key, own[: found.n_dim]) for key in keys})),
+        periodic=tuple(sorted(columns_of(periodic, own[: found.n_dim]))),
         derived=tuple(batched(f, vectorized, f"The derived quantity '{name}'") for name, f in (derived or {}).items()),
     )
 
@@ -66,6 +65,12 @@ def column_of(key: Any, names: Sequence[str]) -> int:
     if key not in names:
         raise HepnestError(f"There is no parameter {key!r}. {suggestion(str(key), names)}")
     return names.index(key)
+
+
+def columns_of(keys: Any, names: Sequence[str]) -> list[int]:
+    """Of none, one or several, each once."""
+    listed = keys if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys] * (keys is not None)
+    return list(dict.fromkeys(column_of(key, names) for key in listed))
 
 
 def _of(prior: Any) -> Prior:
@@ -101,7 +106,15 @@ def _as_rows(transform: Batched, cube: Array) -> Array:
 
 
 def _one_each(quantity: Batched, points: Array) -> Array:
-    values = quantity(points)
+    """NaN where the quantity is undefined, which should not cost the user a whole run."""
+    try:
+        with np.errstate(all="ignore"):
+            values = quantity(points)
+    except HepnestError as error:
+        if not isinstance(error.__cause__, ValueError | ArithmeticError):
+            raise
+        halves = np.array_split(points, 2) if len(points) > 1 else []
+        return np.concatenate([_one_each(quantity, half) for half in halves] or [np.full(1, np.nan)])
     if values.shape != (len(points),):
         raise HepnestError(f"A derived quantity must be one number a point, but {len(points)} gave {values.shape}.")
     return values
