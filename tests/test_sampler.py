@@ -53,6 +53,13 @@ def test_a_costly_likelihood_gets_few_calls():
     assert run.n_calls < 60_000
 
 
+def test_a_narrow_second_mode_is_found_with_few_calls_too():
+    problem = SUITE["second-mode"]
+    assert_evidence(
+        hepnest.sample(problem.log_l, problem.prior, vectorized=True, cost=1e-3, threads=1, seed=0), problem.log_z
+    )
+
+
 def test_an_integrable_singularity():
     assert_evidence(hepnest.sample(lambda x: -0.5 * np.log(x[:, 0]), 1, vectorized=True, seed=0), np.log(2))
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from hepnest.numerics.arrays import Array
+from hepnest.sampling.chart import is_inside
 from hepnest.sampling.likelihood import Likelihood
 from hepnest.sampling.mixture import Mixture
 from hepnest.sampling.nested import Points
@@ -16,8 +17,12 @@ from hepnest.sampling.weighted import Weighted
 _MARGIN = 1e-15  # of the cube, whose very edge may be singular
 _DIFFERENCE = 1e-6
 _CLIMB_STEPS = 60
-_SUSPECTS, _AMONG = 2, 100  # dead points of about one height
-_PATH = np.array([0.15, 0.3, 0.45, 0.6, 0.8])
+_SCOUTS_PER_DIMENSION, _MOST_SCOUTS = 4000, 40_000
+_STRETCHES = (1.6, 4.0)  # of the fitted density, for scouts
+_AMONG = 100  # points of about one height, of which one is looked at
+_PATH = np.array([0.0, 0.02, 0.15, 0.3, 0.5, 0.75])
+_ODD = 4.0  # times the gap from the median to the ninth decile
+_DROP = 0.2  # in log L
 _MOST_CLIMBS, _MOST_MODES = 12, 4
 _UNEXPLAINED = math.log(30)  # a peak's weight over the mean weight
 _NEGLIGIBLE = math.log(1e-7)  # of the evidence, by widths along the axes, which understate a tilted mode
@@ -56,7 +61,11 @@ def unexplained_modes(
 ) -> list[tuple[Weighted, float]]:
     """Samples of modes that the mixture lacks, each with the log of its rough evidence, relative to Z."""
     assert mixture.chart is not None
-    climbs = [climb(likelihood, start, mixture.chart.scales) for start in _beyond_valleys(likelihood, dead, mixture)]
+    scouts = _scouts(mixture, rng)
+    heights = np.concatenate([dead.log_l, likelihood(scouts)])
+    order = np.argsort(heights)[np.sum(heights == -np.inf) :]
+    known = Points(np.concatenate([dead.states, scouts])[order], heights[order])
+    climbs = [climb(likelihood, start, mixture.chart.scales) for start in _suspects(likelihood, known, mixture)]
     tops = Weighted.pooled([summits, *climbs])
     excess = tops.log_l - mixture.log_density(tops.states) - log_z
     modes: list[tuple[Weighted, float]] = []
@@ -71,22 +80,34 @@ def unexplained_modes(
     return modes
 
 
-def _beyond_valleys(likelihood: Likelihood, dead: Weighted, mixture: Mixture) -> Array:
-    """Of the dead points that are far out for their height, those whose way to the known posterior leads downhill."""
+def _scouts(mixture: Mixture, rng: np.random.Generator) -> Array:
+    """Independent draws from the outskirts of the known posterior, which few dead points reach if calls are dear."""
     assert mixture.chart is not None
     assert mixture.gaussians is not None
-    log_q = replace(mixture, has_tails=False).log_density(dead.states)
-    groups = np.arange(len(log_q) // _AMONG * _AMONG).reshape(-1, _AMONG)
-    rows = np.take_along_axis(groups, np.argpartition(log_q[groups], _SUSPECTS)[:, :_SUSPECTS], axis=1).ravel()
-    starts = dead.states[rows[np.argsort((log_q - dead.log_l)[rows])]]
+    n, gaussians = min(_SCOUTS_PER_DIMENSION * mixture.n_axes, _MOST_SCOUTS), mixture.gaussians
+    components, stretches = rng.choice(len(gaussians), n, p=gaussians.shares), np.geomspace(*_STRETCHES, n)
+    points = mixture.chart.to_cube(gaussians.draw(rng.random((n, mixture.n_dim)), components, stretches))
+    return points[is_inside(points)]
+
+
+def _suspects(likelihood: Likelihood, known: Points, mixture: Mixture) -> Array:
+    """Of points in rising order, the highest for their density, if far so or if their way home leads downhill."""
+    assert mixture.chart is not None
+    assert mixture.gaussians is not None
+    excess = known.log_l - replace(mixture, has_tails=False).log_density(known.states)
+    groups = excess[: len(excess) // _AMONG * _AMONG].reshape(-1, _AMONG)
+    middle, high, highest = np.quantile(groups, [0.5, 0.9, 1], axis=1) if len(groups) else np.empty((3, 0))
+    oddity = (highest - middle) / (high - middle + 0.1)
+    order = np.argsort(-oddity)
+    starts, is_odd = known.states[_AMONG * order + groups.argmax(axis=1)[order]], oddity[order] > _ODD
     nearest = mixture.gaussians.memberships(mixture.chart.from_cube(starts)[0])[0].argmax(axis=1)
     homes = np.clip(mixture.chart.to_cube(mixture.gaussians.means), _MARGIN, 1 - _MARGIN)[nearest]
-    paths = starts[:, None] + np.append(0, _PATH)[:, None] * (homes - starts)[:, None]
+    paths = starts[:, None] + _PATH[:, None] * (homes - starts)[:, None]
     heights = np.maximum(likelihood(paths.reshape(-1, starts.shape[1])).reshape(paths.shape[:2]), -1e300)
     drops = np.maximum.accumulate(heights, axis=1) - heights
-    beyond = np.flatnonzero(drops.max(axis=1) > 1)[:_MOST_CLIMBS]
-    before = np.arange(paths.shape[1]) < drops[beyond].argmax(axis=1)[:, None]
-    return paths[beyond, np.where(before, heights[beyond], -np.inf).argmax(axis=1)]
+    chosen = np.flatnonzero(is_odd | (drops.max(axis=1) > _DROP))[:_MOST_CLIMBS]
+    before = np.arange(len(_PATH)) < drops[chosen].argmax(axis=1)[:, None]
+    return paths[chosen, np.where(before, heights[chosen], -np.inf).argmax(axis=1)]
 
 
 def _widths(likelihood: Likelihood, top: Array, height: float) -> Array:

@@ -81,7 +81,6 @@ class Gaussians:
         counts = masses**2 / (squares + 1e-300)
         whiteners, known = self.whiteners.copy(), counts > fewest_points(n_dim)
         covariances = scatters / masses[:, None, None] - shifts[:, :, None] * shifts[:, None, :]
-        covariances += 1e-12 * shifts[:, None, :] ** 2 * np.eye(n_dim)  # above the rounding of that difference
         # What rounding may have taken, from the subtraction above or from the points themselves.
         rounding = 1e-12 * np.einsum("kii->ki", scatters) / masses[:, None] + (1e-16 * self.means) ** 2 + 1e-200
         whiteners[known] = _whiteners((covariances + rounding[:, :, None] * np.eye(n_dim))[known], counts[known, None])
