@@ -12,9 +12,9 @@ from hepnest.numerics.runner import Runner
 from hepnest.sampling.insertion import InsertionTest
 from hepnest.sampling.likelihood import Likelihood
 from hepnest.sampling.moves.choice import MOVES, ChosenMove
+from hepnest.sampling.moves.slices import SliceMove
 from hepnest.sampling.nested import Points, converged, nested_run, reached
 from hepnest.sampling.priors import as_prior
-from hepnest.sampling.slice_move import SliceMove
 
 
 def plain(log_likelihood, n_dim, **options):

@@ -64,7 +64,7 @@ def tail_pull(options, samples, total):
 
 
 def main():
-    print("| Card | σ: pull mean / width | σ with events | nested σ | Variance / Poisson | Tail pull |")
+    print("| Card | σ: pull mean / width | σ with events | Nested σ | Variance / Poisson | Tail pull |")
     passed = True
     for card in sys.argv[1:] or CASES:
         options = read_card(CARDS / f"{card}.toml")

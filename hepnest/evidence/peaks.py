@@ -10,8 +10,8 @@ from hepnest.numerics.arrays import Array
 from hepnest.sampling.chart import is_inside
 from hepnest.sampling.likelihood import Likelihood
 from hepnest.sampling.mixture import Mixture
+from hepnest.sampling.moves.slices import SliceMove
 from hepnest.sampling.nested import Points
-from hepnest.sampling.slice_move import SliceMove
 from hepnest.sampling.weighted import Weighted
 
 _MARGIN = 1e-15  # of the cube, whose very edge may be singular

@@ -8,10 +8,10 @@ import numpy as np
 
 from hepnest.errors import DivergenceError, HepnestError
 from hepnest.numerics.arrays import Array
+from hepnest.sampling.moves.slices import PATIENT, SliceMove
 from hepnest.sampling.nested import Progress, Stop, converged, nested_run
 from hepnest.sampling.proposal import Proposal
 from hepnest.sampling.record import Record
-from hepnest.sampling.slice_move import PATIENT, SliceMove
 
 _MAX_COMPRESSION = 150.0  # nats
 _RESOLVABLE_COMPRESSION = 30.0  # a plateau that is smaller than this is made by rounding

@@ -10,7 +10,7 @@ from hepnest.numerics.arrays import Array, floats
 from hepnest.sampling.chart import Chart, is_inside
 from hepnest.sampling.gaussians import Gaussians
 from hepnest.sampling.splitting import grown
-from hepnest.sampling.weighted import thinning
+from hepnest.sampling.weighted import condensed
 
 _TAIL_SHARES = np.array([0.92, 0.06, 0.015, 0.005])  # as fitted, wider, wider still, and flat
 _TAIL_REACH = np.array([0.0, 1.5, 4.5])  # over √d: the same overlap with the fit in any dimension
@@ -66,7 +66,7 @@ class Mixture:
         return np.exp(self.log_density(points))
 
     def fit(self, points: Array, weights: Array) -> "Mixture":
-        rows, weights = thinning(weights, _MOST_POINTS)
+        rows, weights = condensed(weights, _MOST_POINTS)
         chart = self.chart or Chart.fitted(points[rows], weights, self.periodic)
         coordinates = chart.from_cube(points[rows])[0]
         start = self.gaussians or Gaussians.single(coordinates, weights)

@@ -12,9 +12,9 @@ from hepnest.numerics.runner import Runner
 from hepnest.numerics.streams import stream
 from hepnest.sampling.estimate import Estimate, allowed_error, check_reachable
 from hepnest.sampling.exploration import guarded_run
+from hepnest.sampling.moves.slices import PATIENT
 from hepnest.sampling.part import Part
 from hepnest.sampling.proposal import Proposal
-from hepnest.sampling.slice_move import PATIENT
 
 _MIN_NESTED_RUNS = 12
 

@@ -9,7 +9,7 @@ import numpy as np
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.runner import check_cancelled
 from hepnest.sampling.density import Density
-from hepnest.sampling.slice_move import PATIENT, SliceMove
+from hepnest.sampling.moves.slices import PATIENT, SliceMove
 
 _BATCH = 16_384  # large enough to hide Python, and to keep threads from waiting on each other
 

@@ -13,7 +13,7 @@ from hepnest.numerics.streams import stream
 from hepnest.sampling.exploration import DeadPoints, Exploration
 from hepnest.sampling.proposal import Proposal
 from hepnest.sampling.unweighting import choose_ceiling
-from hepnest.sampling.weighted import mass_beyond
+from hepnest.sampling.weighted import mass_beyond, thinning
 from hepnest.storage.archive import Tree
 
 MAX_ROUNDS = 20
@@ -141,7 +141,8 @@ class Training:
         )
         self._stages.append(stage)
         if not self._is_exact:
-            rows, emphasis = _thinned(_emphasis(sizes / scale))
+            # Light points add little to a fit, and cost as much as others.
+            rows, emphasis = thinning(_emphasis(sizes / scale), max(len(sizes) / 3, _NEVER_THINNED))
             points = np.concatenate([points.take(rows, axis=0), unseen.points])
             density = proposal.density.fit(points, np.concatenate([emphasis, unseen.masses]))
             self._next = replace(proposal, density=density)
@@ -165,11 +166,3 @@ def _emphasis(sizes: Array) -> Array:
             break
     damping = max(power - 1.5, 0.0)  # an even share, without which each fit would overshoot further than the last
     return (shares + damping / len(sizes)) / (1 + damping)
-
-
-def _thinned(shares: Array) -> tuple[Array, Array]:
-    """Rows and their shares. Light points add little to a fit and cost as much as others, so they are pooled."""
-    least = 1 / max(len(shares) / 3, _NEVER_THINNED)
-    counts = np.floor(np.cumsum(np.minimum(shares, least)) / least + 0.5)
-    rows = np.flatnonzero(np.diff(counts, prepend=0.0))
-    return rows, np.maximum(shares[rows], least)

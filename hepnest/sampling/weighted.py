@@ -33,7 +33,7 @@ class Weighted:
         return Weighted(self.states[rows], self.log_l[rows], self.weights[rows] / self.weights[rows].sum())
 
     def thinned(self, n: int) -> "Weighted":
-        rows, weights = thinning(self.weights, n)
+        rows, weights = condensed(self.weights, n)
         return Weighted(self.states[rows], self.log_l[rows], weights)
 
 
@@ -54,13 +54,16 @@ def normalised(log_terms: Array) -> tuple[Array, float]:
     return terms / terms.sum(), float(peak + np.log(terms.sum()))
 
 
-def thinning(weights: Array, n: int) -> tuple[Array, Array]:
-    """At most n rows, and new weights that sum to 1. Heavy points stay, and runs of light ones give way to one."""
-    weights = weights / weights.sum()
-    chances = np.minimum(weights * max(min(n, 8 * effective_size(weights)), 1), 1.0)
-    rows = np.flatnonzero(np.diff(np.floor(np.cumsum(chances) + 0.5), prepend=0))
-    kept = weights[rows] / chances[rows]
-    return rows, kept / kept.sum()
+def thinning(shares: Array, n: float) -> tuple[Array, Array]:
+    """Rows and their new shares. Those above 1/n stay, and each run of lighter ones gives way to one of them."""
+    rows = np.flatnonzero(np.diff(np.floor(np.cumsum(np.minimum(shares * n, 1.0)) + 0.5), prepend=0))
+    return rows, np.maximum(shares[rows], 1 / n)
+
+
+def condensed(weights: Array, n: int) -> tuple[Array, Array]:
+    """At most n rows, and fewer if that loses little, with weights that sum to 1."""
+    rows, shares = thinning(weights / weights.sum(), min(n, 8 * effective_size(weights)))
+    return rows, shares / shares.sum()
 
 
 def mass_beyond(weights: Array, masses: Array, largest_drawn: float) -> float:

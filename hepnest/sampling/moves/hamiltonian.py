@@ -7,8 +7,8 @@ import numpy as np
 from hepnest.numerics.arrays import Array
 from hepnest.sampling.chart import is_inside
 from hepnest.sampling.moves.shape import Tuning, pool_axes
+from hepnest.sampling.moves.slices import SliceMove
 from hepnest.sampling.nested import Points
-from hepnest.sampling.slice_move import SliceMove
 from hepnest.sampling.user_functions import Batched
 
 _FLIGHTS = 8

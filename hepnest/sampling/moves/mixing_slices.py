@@ -6,8 +6,8 @@ import numpy as np
 
 from hepnest.numerics.arrays import Array
 from hepnest.sampling.moves.shape import Tuning, pool_axes
+from hepnest.sampling.moves.slices import SliceMove
 from hepnest.sampling.nested import Points
-from hepnest.sampling.slice_move import SliceMove
 from hepnest.sampling.user_functions import Batched
 
 CALLS_PER_STEP = 3

@@ -12,8 +12,8 @@ import numpy as np
 
 from hepnest.numerics.arrays import Array
 from hepnest.sampling.moves.shape import bystanders
+from hepnest.sampling.moves.slices import SliceMove
 from hepnest.sampling.nested import Points
-from hepnest.sampling.slice_move import SliceMove
 from hepnest.sampling.user_functions import Batched
 
 _SHARE_OUTSIDE = 0.015  # of the starts; holding the last few would take a much larger bound
