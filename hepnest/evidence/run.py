@@ -39,9 +39,9 @@ class Run(Posterior):
         seed = int(findings.sources[0].split("/")[0])
         if sharpened and (sharpened.error < plain[1] or disagree(sharpened.estimate, plain)):
             self.method = "importance"
-            # Draws that find more than the dead points have found a mode. Draws that find less may have lost one.
-            shortfall = max(plain[0] - sharpened.log_z, 0) * disagree(sharpened.estimate, plain)
-            evidence = sharpened.log_z, math.hypot(sharpened.error, shortfall)
+            # The drift of live points between modes can raise their estimate a little. A large excess is a loss here.
+            excess = (plain[0] - sharpened.log_z) * disagree(sharpened.estimate, plain)
+            evidence = sharpened.log_z, math.hypot(sharpened.error, excess if excess > 1 else 0)
             super().__init__(findings.space, sharpened.draws, evidence, 0.0, seed)
         else:
             self.method = "nested"
