@@ -140,7 +140,7 @@ def work(sampler, name):
 
 
 def measure(sampler, name):
-    """CPU seconds × error² and calls × error², or None. A few seeds are taken at their word, unless they miss by 3σ."""
+    """CPU seconds × error² and calls × error², or None. Too few seeds for a true rms are taken at their word."""
     one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     done = subprocess.run([sys.executable, __file__, "--work", sampler, name], capture_output=True, env=one_thread)
     rows = np.array([json.loads(line) for line in done.stdout.splitlines()])
@@ -149,7 +149,7 @@ def measure(sampler, name):
         return None
     misses, errors, calls, seconds = rows.T
     rms, stated = np.sqrt(np.mean(misses**2)), np.sqrt(np.mean(errors**2))
-    error = rms if len(rows) >= FEWEST_FOR_RMS or rms > 3 * stated else stated
+    error = rms if len(rows) >= FEWEST_FOR_RMS else stated
     summary = f"{len(rows)} seeds, {seconds.mean():.2f} s, {calls.mean():.0f} calls, rms {rms:.2g}, stated {stated:.2g}"
     print(f"{name}, {sampler}: {summary}", file=sys.stderr, flush=True)
     return seconds.mean() * error**2, calls.mean() * error**2

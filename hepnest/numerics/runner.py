@@ -14,12 +14,17 @@ from hepnest.errors import whole_number
 T = TypeVar("T")
 R = TypeVar("R")
 
-_worker = threading.local()
+
+class _Worker(threading.local):
+    cancelled: threading.Event | None = None
+
+
+_worker = _Worker()
 
 
 def check_cancelled() -> None:
     """Blocks call this between batches, so that an abandoned job stops at once."""
-    if hasattr(_worker, "cancelled") and _worker.cancelled.is_set():
+    if _worker.cancelled and _worker.cancelled.is_set():
         raise CancelledError
 
 

@@ -60,10 +60,15 @@ def _compiled_loop(function: Any) -> Callable[[Array], Array]:
             for column, value in enumerate(function(points[row])):
                 values[row, column] = value
 
+    shapes: dict[int, tuple[int, ...]] = {}  # of the value, by the length of a point
+
     def loop(points: Array) -> Array:
-        values = np.full((len(points), *np.shape(first := function(points[0]))), np.nan)
-        values[0] = first
-        (fill_numbers if values.ndim == 1 else fill_rows)(points[1:], values[1:])
+        if points.shape[1] not in shapes:
+            shapes[points.shape[1]] = np.shape(function(points[0].copy()))
+        if shape := shapes[points.shape[1]]:
+            fill_rows(points, values := np.full((len(points), *shape), np.nan))
+        else:
+            fill_numbers(points, values := np.empty(len(points)))
         return values
 
     return loop
