@@ -17,6 +17,7 @@ from hepnest.numerics.arrays import Array
 from hepnest.numerics.runner import Runner
 from hepnest.sampling.likelihood import Likelihood
 from hepnest.sampling.moves.choice import ChosenMove, MoveChoice
+from hepnest.sampling.moves.slices import SliceMove
 from hepnest.sampling.nested import Move, Points, Progress, compress, from_prior
 from hepnest.sampling.record import Record
 from hepnest.sampling.weighted import Weighted
@@ -92,11 +93,7 @@ class Explorer:
 
     def _from_prior(self, rng: np.random.Generator, n_live: int) -> Progress:
         likelihood, n_dim = self.likelihood, self.likelihood.prior.n_dim
-
-        def draw(n: int, rng: np.random.Generator) -> Points:
-            cube = rng.random((n, n_dim))
-            return Points(cube, likelihood(cube))
-
+        draw = functools.partial(SliceMove(likelihood, n_steps=0).draw, n_dim)
         most_tied = max(min(_FLOOR_NUMBERS / (n_dim + 3), _FLOOR_SECONDS / likelihood.cost), _LEAST_FLOOR_DRAWS)
         run = from_prior(draw, rng, n_live, most_tied=int(most_tied))
         if run.n_vetoed or run.live_log_l[0] < run.live_log_l[-1]:

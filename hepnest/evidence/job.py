@@ -74,9 +74,12 @@ class Job:
                 )
         assert found is not None
         for batch in itertools.count():
-            if not (n_live := settings.n_live if settings.goal and not batch else self._n_live_lacking(found.record)):
+            if settings.goal and batch == 0:
+                goal, n_live = settings.goal, settings.n_live
+            else:
+                goal, n_live = "evidence", self._n_live_lacking(found.record)
+            if not n_live:
                 break
-            goal = settings.goal if settings.goal and not batch else "evidence"
             own.append(explorer.threads(f"threads {effort} {batch}", found.record, goal, n_live))
             found = replace(found, record=Record.merged([found.record, own[-1]]))
         return found, own

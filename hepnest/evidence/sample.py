@@ -100,12 +100,9 @@ def _settings(
     if goal not in (None, *GOALS):
         raise HepnestError(f"Unknown goal {goal!r}. {suggestion(str(goal), GOALS)}")
     n_dim = likelihood.prior.n_dim
+    default_n_live = max(500, 4 * n_dim) if n_dim > _MANY_DIMENSIONS else 1000
     return Settings(
-        whole_number("n_live", n_live, 10)
-        if n_live is not None
-        else max(500, 4 * n_dim)
-        if n_dim > _MANY_DIMENSIONS
-        else 1000,
+        default_n_live if n_live is None else whole_number("n_live", n_live, 10),
         None if n_steps is None else whole_number("n_steps", n_steps),
         move,
         method,

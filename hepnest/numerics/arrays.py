@@ -15,7 +15,6 @@ Ints2: TypeAlias = Annotated[Array, "int64", 2]
 Ints3: TypeAlias = Annotated[Array, "int64", 3]
 Codes2: TypeAlias = Annotated[Array, "uint32", 2]
 Bytes1: TypeAlias = Annotated[Array, "uint8", 1]
-Bytes2: TypeAlias = Annotated[Array, "uint8", 2]
 
 
 def floats(values: ArrayLike) -> Array:

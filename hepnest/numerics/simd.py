@@ -193,4 +193,3 @@ add_product = intrinsic(lambda typing, total, a, b: (total(total, a, b), _emit(_
 make_complex = _binary(lambda builder, a, b: a + b, complex_)
 conjugate = _unary(lambda builder, a: (a[0], builder.fneg(a[1])), complex_)
 real_part = _unary(lambda builder, a: a[:1])
-imaginary_part = _unary(lambda builder, a: a[1:])
