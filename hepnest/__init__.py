@@ -40,14 +40,17 @@ _HOMES = {
     "reweight": "collider.reweighting",
     "sample": "evidence.sample",
 }
+_SUBPACKAGES = ("inference", "lattice")
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"hepnest.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'hepnest' has no attribute {name!r}")
     return getattr(import_module(f"hepnest.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, *_SUBPACKAGES, "__version__"]

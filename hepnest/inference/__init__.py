@@ -1,0 +1,1 @@
+"""Tuning, combining, forecasting and reusing runs."""

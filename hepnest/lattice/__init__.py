@@ -1,0 +1,1 @@
+"""Partition functions of lattice models, at every coupling from one run."""

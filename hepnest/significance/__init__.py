@@ -1,0 +1,1 @@
+"""Small p-values, bump hunts, resonance searches and limits."""
