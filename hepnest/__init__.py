@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from hepnest.evidence.sample import sample as sample
     from hepnest.loading import load as load
     from hepnest.phasespace.rambo import Rambo as Rambo
+    from hepnest.significance.any_statistic import p_value as p_value
 
 __version__ = "0.2.0"
 
@@ -34,6 +35,7 @@ _HOMES = {
     "load": "loading",
     "merge": "events.input",
     "merge_runs": "evidence.merging",
+    "p_value": "significance.any_statistic",
     "phase_space_integral": "collider.integral",
     "plot_events": "events.histograms",
     "read_events": "events.input",

@@ -1,0 +1,35 @@
+"""A proposal for the tail of a user's statistic, fitted to what nested runs found there."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from hepnest.numerics.arrays import Array
+from hepnest.sampling.gaussians import Gaussians
+from hepnest.sampling.splitting import grown
+from hepnest.sampling.weighted import even_weights
+
+_STRETCHES, _SHARES = np.array([1.0, 1.3]), np.array([0.85, 0.15])
+
+
+@dataclass(frozen=True)
+class Learned:
+    gaussians: Gaussians
+
+    @classmethod
+    def fitted(cls, hits: Array) -> "Learned":
+        weights = even_weights(hits)
+        fit = grown(Gaussians.single(hits, weights), hits, weights, np.ones(hits.shape[1]))
+        # A tail is thin, but a component that is narrower than the null would give unbounded weights.
+        variances, axes = np.linalg.eigh(fit.axes.transpose(0, 2, 1) @ fit.axes)
+        covariances = (axes * np.maximum(variances, 1)[:, None, :]) @ axes.transpose(0, 2, 1)
+        return cls(Gaussians(fit.shares, fit.means, np.tril(np.linalg.inv(np.linalg.cholesky(covariances)))))
+
+    def draw(self, n: int, rng: np.random.Generator) -> Array:
+        white = rng.standard_normal((n, self.gaussians.means.shape[1])) * rng.choice(_STRETCHES, (n, 1), p=_SHARES)
+        return self.gaussians.placed(white, rng.choice(len(self.gaussians), n, p=self.gaussians.shares))
+
+    def log_weights(self, states: Array) -> Array:
+        log_null = -0.5 * (np.einsum("ij,ij->i", states, states) + states.shape[1] * math.log(2 * math.pi))
+        return log_null - self.gaussians.log_density(states, np.array([_STRETCHES, _SHARES]))
