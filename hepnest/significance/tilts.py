@@ -69,18 +69,18 @@ class Tilts:
             logs = np.nan_to_num(np.log(np.maximum(means / null.means, 1e-6)), posinf=0)
         signals = np.where(null.is_count, logs, means - null.means)
         divergences = np.where(null.is_count, means * signals - means + null.means, signals**2 / 2).sum(axis=1)
-        return cls.of(null, Directions.of(null, signals), np.sqrt(2 * np.maximum(divergences, 1)), np.ones(len(means)))
+        return cls.of(null, Directions.of(null, signals), np.sqrt(2 * np.maximum(divergences, 1)))
 
     @classmethod
-    def of(cls, null: Counts, directions: Directions, sigmas: Array, priors: Array, n_parts: int = 1) -> "Tilts":
-        """The top rung of each direction is `sigmas` from the null. `priors` favour those with few neighbours.
+    def of(cls, null: Counts, directions: Directions, sigmas: Array, n_parts: int = 1) -> "Tilts":
+        """The top rung of each direction is `sigmas` from the null.
 
         If this is one of several independent parts that share the significance, lower rungs get more.
         """
         nearest = sigmas.min()
         # The distances are estimates, so far out they count for less than exp(−σ²/2) says.
-        log_shares = np.log(priors) - (sigmas**2 - nearest**2) / 2 * min(1, 3.5 / nearest)
-        rows = np.flatnonzero(log_shares > log_shares.max() - 20)
+        log_shares = (nearest**2 - sigmas**2) / 2 * min(1, 3.5 / nearest)
+        rows = np.flatnonzero(log_shares > -20)
         directions, n_rungs = directions[rows], min(math.ceil(nearest / _RUNG_SIGMAS), _MOST_RUNGS)
         heights = np.arange(n_rungs + 1) / n_rungs
         rungs = np.append(np.full(n_rungs, (1 - _TOP_SHARE) / n_rungs), _TOP_SHARE)
@@ -91,9 +91,7 @@ class Tilts:
             found = strengths[part], log_norms[part], reached[part]
             _climb(directions[part].dense(), floats(null.means), null.n_counts, targets[part], *found, _work(null))
         # A deficit cannot go below no events.
-        shares = np.exp(
-            np.outer(log_shares[rows] - log_shares.max(), np.ones(n_rungs)) - 30 * (reached < 0.9 * targets)
-        )
+        shares = np.exp(np.outer(log_shares[rows], np.ones(n_rungs)) - 30 * (reached < 0.9 * targets))
         return cls(null, directions, strengths, log_norms, shares / shares.sum(axis=0) * rungs[1:] / rungs.sum())
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:

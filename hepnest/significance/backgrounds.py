@@ -1,0 +1,244 @@
+"""Backgrounds with parameters: a template with uncertainties, a family of falling curves, or a user's function."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hepnest.errors import HepnestError, positive_number, suggestion
+from hepnest.numerics.arrays import Array
+from hepnest.significance.binned import numbers
+from hepnest.significance.fitting import Fit, Model, fit
+from hepnest.significance.spectrum import Spectrum
+
+FAMILIES = {"dijet": 4, "diphoton": 3, "exponential": 3}  # and their numbers of terms, if none is named
+TEMPLATE_FITS = ("none", "normalisation")
+MAX_TERMS, MAX_SYSTEMATICS = 10, 300
+_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(3)
+
+
+@dataclass(frozen=True)
+class LogLinear:
+    """Each bin's mean is Σ weights × exp(parameters · basis) over its nodes.
+
+    The last `n_constrained` parameters each have a unit-normal measurement, which follows the bins.
+    """
+
+    basis: Array  # (parameters, nodes, bins)
+    weights: Array  # (nodes, bins)
+    n_constrained: int = 0
+
+    @property
+    def n_counts(self) -> int:
+        return self.weights.shape[1]
+
+    @property
+    def bounds(self) -> Array:
+        return np.tile([-np.inf, np.inf], (len(self.basis), 1))
+
+    def means(self, parameters: Array) -> Array:
+        return np.hstack([self._terms(parameters).sum(axis=1), parameters[:, self._n_free :]])
+
+    def slopes(self, parameters: Array) -> tuple[Array, Array]:
+        terms, n_bins = self._terms(parameters), self.n_counts
+        slopes = np.empty((len(parameters), len(self.basis), n_bins + self.n_constrained))
+        np.einsum("nki,pki->npi", terms, self.basis, out=slopes[:, :, :n_bins])
+        slopes[:, :, n_bins:] = np.eye(len(self.basis))[:, self._n_free :]
+        return np.hstack([terms.sum(axis=1), parameters[:, self._n_free :]]), slopes
+
+    @property
+    def _n_free(self) -> int:
+        return len(self.basis) - self.n_constrained
+
+    def _terms(self, parameters: Array) -> Array:
+        return self.weights * np.exp(np.tensordot(parameters, self.basis, 1))
+
+
+@dataclass(frozen=True)
+class UserCurve:
+    """`density(mass, *parameters)`, integrated over the bins. Its derivatives are central differences."""
+
+    density: Callable[..., Any]
+    nodes: Array
+    weights: Array
+    scales: Array  # of the parameters
+    broadcasts: bool = False
+
+    @classmethod
+    def of(cls, density: Callable[..., Any], edges: Array, start: Array) -> "UserCurve":
+        given = density, *_quadrature(edges), np.where(start == 0, 1, np.abs(start))
+        rows = start * np.array([[1], [1.001], [0.999]])
+        with np.errstate(all="ignore"):
+            expected = cls(*given).means(rows)
+            if not np.all(np.isfinite(expected[0]) & (expected[0] > 0)):
+                raise HepnestError(f"The background function must be positive and finite at start={start.tolist()}.")
+            try:  # Most formulas take columns of parameters as they stand, and are ten times faster so.
+                return cls(*given, np.allclose(cls(*given, True).means(rows), expected, rtol=1e-12, atol=0))
+            except HepnestError:
+                return cls(*given)
+
+    @property
+    def n_counts(self) -> int:
+        return self.weights.shape[1]
+
+    @property
+    def bounds(self) -> Array:
+        return np.tile([-np.inf, np.inf], (len(self.scales), 1))
+
+    def means(self, parameters: Array) -> Array:
+        masses = self.nodes.flatten()
+        try:
+            if self.broadcasts:
+                values = np.broadcast_to(
+                    self.density(masses, *parameters.T[:, :, None]), (len(parameters), len(masses))
+                )
+            else:
+                values = np.array([np.broadcast_to(self.density(masses, *row), masses.shape) for row in parameters])
+            return np.einsum("nki,ki->ni", values.astype(float).reshape(-1, *self.nodes.shape), self.weights)
+        except Exception as error:
+            raise HepnestError(
+                f"The background function, called with an array of masses and {parameters.shape[1]} parameters, "
+                f"raised {error!r}."
+            ) from error
+
+    def slopes(self, parameters: Array) -> tuple[Array, Array]:
+        n, n_parameters = parameters.shape
+        steps = 1e-6 * np.maximum(np.abs(parameters), 1e-3 * self.scales)[:, :, None]
+        up, down = (
+            self.means((parameters[:, None] + side * np.eye(n_parameters)).reshape(-1, n_parameters))
+            for side in (steps, -steps)
+        )
+        return self.means(parameters), (up - down).reshape(n, n_parameters, -1) / (2 * steps)
+
+
+@dataclass(frozen=True)
+class Background:
+    """A model, fitted to the observed counts and to the nominal values of its constraints."""
+
+    name: str
+    model: Model
+    data: Array
+    parameters: Array
+    means: Array
+
+    @classmethod
+    def of(
+        cls,
+        spectrum: Spectrum,
+        fit: str | Callable[..., Any] = "none",
+        *,
+        start: Sequence[float] | None = None,
+        sqrt_s: float = 13_000,
+        systematics: Sequence[Any] = (),
+    ) -> "Background":
+        """Each of the `systematics` is the relative change of the background at 1σ: a number, or one for each bin."""
+        shifts = _log_shifts(systematics, spectrum.observed.shape)
+        if (start is None) == callable(fit):
+            raise HepnestError(
+                "start=, the first guess of the parameters, goes with a function for fit=, which needs it."
+            )
+        if callable(fit):
+            if len(shifts):
+                raise HepnestError("systematics need a template or a named family. Put them into your function.")
+            guess = np.atleast_1d(numbers("start", start))
+            model = UserCurve.of(fit, spectrum.finite_edges("A fitted background"), guess)
+            return cls._fitted("your function", model, spectrum.observed, guess)
+        name = str(fit).strip().lower().replace("normalization", "normalisation")
+        basis, weights, guess = _template(spectrum, name) if name in TEMPLATE_FITS else _family(spectrum, name, sqrt_s)
+        basis = np.concatenate([basis, np.broadcast_to(shifts[:, None], (len(shifts), *weights.shape))])
+        data, guess = (np.append(values, np.zeros(len(shifts))) for values in (spectrum.observed, guess))
+        return cls._fitted(name, LogLinear(basis, weights, len(shifts)), data, guess)
+
+    @classmethod
+    def _fitted(cls, name: str, model: Model, data: Array, guess: Array) -> "Background":
+        if not len(guess):
+            return cls(name, model, data, guess, model.means(guess[None])[0])
+        n_free = len(guess) - (len(data) - model.n_counts)
+        if n_free and n_free >= (n_filled := np.count_nonzero(data[: model.n_counts])):
+            raise HepnestError(
+                f"The fit ({name}) has {n_free} free parameters, so it needs more bins with events than {n_filled}."
+            )
+        best = fit(model, data[None], guess)
+        return cls(name, model, data, best.parameters[0], best.means[0])
+
+    @property
+    def is_fitted(self) -> bool:
+        return len(self.parameters) > 0
+
+    @property
+    def slopes(self) -> Array:
+        return self.model.slopes(self.parameters[None])[1][0]
+
+    def refit(self, data: Array) -> Fit:
+        return fit(self.model, data, self.parameters)
+
+    def __str__(self) -> str:
+        n_constrained = len(self.data) - self.model.n_counts
+        parts = [] if self.name == "none" else [f"{self.name} fitted"]
+        parts += [f"{n_constrained} uncertainties fitted"] * bool(n_constrained)
+        return ", ".join(parts) or "fixed"
+
+
+def uses_template(fit: object) -> bool:
+    return not callable(fit) and str(fit).strip().lower().replace("z", "s") in TEMPLATE_FITS
+
+
+def _template(spectrum: Spectrum, name: str) -> tuple[Array, Array, Array]:
+    if spectrum.background is None:
+        raise HepnestError(f"No background is given. Give one, or a curve to fit: {', '.join(FAMILIES)}.")
+    weights, n_free = spectrum.background.reshape(1, -1), int(name == "normalisation")
+    ratio = max(spectrum.observed.sum(), 1) / weights.sum()
+    return np.ones((n_free, *weights.shape)), weights, np.full(n_free, np.log(ratio))
+
+
+def _family(spectrum: Spectrum, name: str, sqrt_s: float) -> tuple[Array, Array, Array]:
+    family, digits = re.findall(r"(?s)^(.*?)(\d*)$", name)[0]
+    if family not in FAMILIES:
+        raise HepnestError(f"There is no fit '{name}'. {suggestion(family, [*FAMILIES, *TEMPLATE_FITS])}")
+    n_terms, edges = int(digits or FAMILIES[family]), spectrum.finite_edges("A fitted background")
+    if not 1 <= n_terms <= min(MAX_TERMS, len(edges) - 2):
+        raise HepnestError(
+            f"A fit has 1 to {MAX_TERMS} terms, and fewer than its {len(edges) - 1} bins, not {n_terms}."
+        )
+    nodes, weights = _quadrature(edges)
+    if family == "exponential":
+        terms = _powers(nodes, n_terms)
+    else:
+        if edges[0] < 0 or edges[-1] > positive_number("sqrt_s", sqrt_s):
+            raise HepnestError(
+                f"The {family} function needs masses between 0 and sqrt_s = {sqrt_s:g} GeV, "
+                f"but the bins span {edges[0]:g} to {edges[-1]:g}."
+            )
+        x = nodes / sqrt_s
+        terms = np.insert(_powers(np.log(x), n_terms), 1, np.log1p(-(x if family == "dijet" else np.cbrt(x))), axis=0)
+    # The terms are nearly parallel, so they are made orthonormal under the counts. The guess fits the counts' logs.
+    roots = np.sqrt(spectrum.observed + 0.01)
+    orthonormal, triangle = np.linalg.qr((terms[:n_terms, 1] * roots).T)
+    logs = np.log(np.maximum(spectrum.observed, 0.3) / np.diff(edges))
+    return np.tensordot(np.linalg.inv(triangle).T, terms[:n_terms], 1), weights, (roots * logs) @ orthonormal
+
+
+def _powers(values: Array, n: int) -> Array:
+    return (2 * (values - values.min()) / np.ptp(values) - 1) ** np.arange(n)[:, None, None]
+
+
+def _quadrature(edges: Array) -> tuple[Array, Array]:
+    halves = np.diff(edges) / 2
+    return edges[:-1] + np.outer(1 + _NODES, halves), np.outer(_NODE_WEIGHTS, halves)
+
+
+def _log_shifts(systematics: Sequence[Any], shape: tuple[int, ...]) -> Array:
+    if not isinstance(systematics, list | tuple) or len(systematics) > MAX_SYSTEMATICS:
+        raise HepnestError(f"systematics is a list of up to {MAX_SYSTEMATICS} relative shifts, such as [0.05, slope].")
+    shifts = np.zeros((len(systematics), *shape))
+    for k, given in enumerate(systematics):
+        shift = numbers(f"Systematic {k}", given)
+        if shift.shape not in ((), shape) or not np.all((shift > -1) & (shift < 10)):
+            raise HepnestError(
+                f"Systematic {k} must be the relative change of the background, between −1 and 10: "
+                "one number, or one for each bin."
+            )
+        shifts[k] = np.log1p(shift)
+    return shifts.reshape(len(shifts), np.prod(shape))
