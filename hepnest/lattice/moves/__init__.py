@@ -1,0 +1,1 @@
+"""Compiled moves under a ceiling on the action, for a pack of walkers at once."""

@@ -1,0 +1,118 @@
+"""From the mean slack under each ceiling to the prior volume below it, and so to Z at any tilt.
+
+With X(c) the prior volume below the ceiling c, and T(c) the mean of c − height there, X T = ∫ X dc. So
+d ln(X T)/dc = 1/T. That is exact on any lattice, and every configuration visited counts in T. Spins count transitions
+instead (`counting.py`). Then Z = t ∫ X exp(−t c) dc at the tilt t.
+
+Each quantity has a first axis of *views*: all walkers, their way down, their way up, and all but each one in turn.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from hepnest.lattice.counting import log_volumes
+from hepnest.lattice.model import Thermodynamics
+from hepnest.lattice.moves.totals import ABSOLUTE, HITS, MEASUREMENTS, N_COLUMNS, SLACK
+from hepnest.numerics.arrays import Array
+
+ALL, DOWN, UP = range(3)
+UPDATES = -1  # a further column of the totals
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)
+_NEGLIGIBLE = 40.0  # e-folds below the largest term of a sum
+_LAG_SHARE = 1 / 3  # of the shift, which the mean of the two ways cancels to first order
+
+
+def scatter(views: Array) -> Array:
+    """The jackknife's error, widened to the standard deviation of Student's t."""
+    n = len(views) - 3
+    return np.sqrt((n - 1) ** 2 / (n - 3) * views[3:].var(axis=0))
+
+
+def lag(views: Array) -> Array:
+    """An allowance for walkers that trail behind their ceiling, which shifts the two ways in opposite directions."""
+    return _LAG_SHARE * np.sqrt(np.maximum(((views[DOWN] - views[UP]) / 2) ** 2 - (2 * scatter(views)) ** 2, 0))
+
+
+def error_of(views: Array) -> Array:
+    return np.hypot(scatter(views), lag(views))
+
+
+def _unbiased(views: Array) -> Array:
+    """The jackknife removes the bias of a logarithm or an inverse, which thousands of ceilings would add up."""
+    return views - (len(views) - 4) * (views[3:].mean(axis=0) - views[ALL])
+
+
+class Canonical(NamedTuple):
+    height: Thermodynamics
+    moments: Array  # of the order parameter m: |m|, m² and m⁴, along the last axis
+
+
+class Volumes:
+    """`totals` has the axes (way, walker, ceiling, column)."""
+
+    def __init__(self, ceilings: Array, totals: Array, is_discrete: bool) -> None:
+        self.ceilings, self._is_discrete = ceilings, is_discrete
+        each_way, each_walker = totals.sum(axis=1), totals.sum(axis=0)
+        whole = each_way.sum(axis=0)
+        sums = np.concatenate([whole[None], each_way, whole - each_walker])
+        self.mean_slacks = sums[..., SLACK] / sums[..., UPDATES]
+        moments = sums[..., ABSOLUTE:N_COLUMNS] / sums[..., MEASUREMENTS, None]
+        # Node 0 is the top ceiling, which stands for all above it.
+        if is_discrete:
+            self.nodes, self.widths, self._moments = ceilings, np.ones(len(ceilings)), moments
+            self.log_x = _unbiased(log_volumes(sums[..., :UPDATES], sums[..., UPDATES]))
+            self._densities = self.log_x, sums[..., HITS] / sums[..., UPDATES]
+        else:
+            self._interpolate(moments)
+
+    def _interpolate(self, moments: Array) -> None:
+        from scipy.interpolate import CubicSpline
+
+        fall, half_steps = -self.ceilings, -np.diff(self.ceilings)[:, None] / 2
+        self.nodes = np.append(self.ceilings[0], self.ceilings[:-1, None] - half_steps * (1 + _NODES))
+        self.widths = np.append(0, half_steps * _WEIGHTS)
+        inverse = CubicSpline(fall, _unbiased(1 / self.mean_slacks), axis=1)
+        integral, log_top = inverse.antiderivative(), -np.log(inverse(fall[:1]))
+        self.log_x = log_top - integral(-self.nodes) + np.log(np.maximum(inverse(-self.nodes), 1e-300))
+        self._moments = CubicSpline(fall, moments, axis=1)(-self.nodes)
+        self._densities = log_top - integral(fall), inverse(fall) ** 2 - inverse(fall, 1)
+
+    def log_density(self) -> tuple[Array, Array]:
+        """The heights at which the prior's density, or probability, is known, and its logarithm. They rise."""
+        log_scale, share = self._densities
+        known = (share > 0).all(axis=0)
+        if not self._is_discrete:  # above the median, it is a small difference of noisy numbers
+            known &= np.interp(-self.ceilings, -self.nodes, self.log_x[ALL]) < -0.3
+        return self.ceilings[known][::-1], (log_scale[:, known] + np.log(share[:, known]))[:, ::-1]
+
+    def log_terms(self, tilt: float) -> Array:
+        """ln X − t c at the nodes."""
+        return self.log_x - tilt * self.nodes
+
+    def shares(self, tilt: float) -> Array:
+        """Draw a node with these probabilities, and a uniform state below it: that state is canonical."""
+        log_terms = self.log_terms(tilt)
+        terms = np.exp(log_terms - log_terms.max(axis=1, keepdims=True))
+        terms[:, 1:] *= self._factor(tilt)[0] * self.widths[1:]
+        return terms / terms.sum(axis=1, keepdims=True)
+
+    def _factor(self, tilt: float) -> tuple[float, float, float]:
+        """What multiplies the integral, and its two derivatives."""
+        return (-math.expm1(-tilt), math.exp(-tilt), -math.exp(-tilt)) if self._is_discrete else (tilt, 1.0, 0.0)
+
+    def canonical(self, tilt: float) -> Canonical:
+        rough = self.log_x[:3] - tilt * self.nodes
+        first, *_, last = np.flatnonzero((rough > rough.max(axis=1, keepdims=True) - _NEGLIGIBLE).any(axis=0)).repeat(2)
+        window, centre = slice(first, last + 1), self.nodes[rough[ALL].argmax()]
+        offsets = self.nodes[window] - centre
+        log_terms = self.log_x[:, window] - tilt * offsets
+        log_scale = log_terms.max(axis=1)
+        terms = np.exp(log_terms - log_scale[:, None])
+        f, slope, bend = np.outer(self._factor(tilt), self.widths[window])
+        if first == 0:
+            f[0], slope[0], bend[0] = 1.0, 0.0, 0.0
+        z, mean, square = np.stack([f, f * offsets - slope, f * offsets**2 - 2 * slope * offsets + bend]) @ terms.T
+        height = Thermodynamics(np.log(z) + log_scale - tilt * centre, centre + mean / z, square / z - (mean / z) ** 2)
+        return Canonical(height, ((terms * f)[:, None] @ self._moments[:, window])[:, 0] / z[:, None])
