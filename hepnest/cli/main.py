@@ -7,6 +7,7 @@ import click
 
 import hepnest
 from hepnest.cli.display import fields, one_message, show_cross_section, show_file
+from hepnest.cli.lattice import lattice
 from hepnest.cli.options import (
     build_process,
     event_output_option,
@@ -149,3 +150,6 @@ def plot(files: tuple[str, ...], observable: str, **options: Any) -> None:
     """Plot an observable, with a ratio to the first file."""
     hepnest.plot_events({file: hepnest.read_events(file) for file in files}, observable, **options)
     click.echo(f"Wrote {options['output']}")
+
+
+main.add_command(lattice)
