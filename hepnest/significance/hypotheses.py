@@ -32,7 +32,8 @@ class Hypotheses:
         if not isinstance(signal, str | Shape) and not callable(signal):
             if not (masses is None and width is None and relative_width is None):
                 raise HepnestError("A signal that is given bin by bin has no mass or width to scan. See Template.")
-            return cls(*np.full((2, 1, 1), np.nan), sparse.csr_array(_fixed_shares(signal, spectrum)[None]))
+            unknown = np.full((1, 1), np.nan)
+            return cls(unknown, unknown, sparse.csr_array(_fixed_shares(signal, spectrum)[None]))
         edges, widths_at = spectrum.finite_edges("A scan in mass"), _widths(signal, width, relative_width)
         points = _masses(masses, edges, widths_at)
         widths = np.transpose([widths_at(mass) for mass in points])
@@ -70,7 +71,7 @@ def _widths(signal: Any, width: Any, relative_width: Any) -> Callable[[float], A
         return lambda mass: _positive("width", width(mass))[:1]
     given = np.sort(_positive("width", relative_width if width is None else width))
     if len(given) == 2:
-        given = np.geomspace(*given, 1 + int(np.ceil(np.log(given[1] / given[0]) / np.log(_WIDTH_RATIO))))
+        given = np.geomspace(given[0], given[1], 1 + int(np.ceil(np.log(given[1] / given[0]) / np.log(_WIDTH_RATIO))))
     return lambda mass: _positive("width", given * (mass if width is None else 1))
 
 
