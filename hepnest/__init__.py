@@ -20,11 +20,17 @@ if TYPE_CHECKING:
     from hepnest.loading import load as load
     from hepnest.phasespace.rambo import Rambo as Rambo
     from hepnest.significance.any_statistic import p_value as p_value
+    from hepnest.significance.binned import Unbinned as Unbinned
+    from hepnest.significance.inputs.reading import read_spectrum as read_spectrum
+    from hepnest.significance.shapes import CrystalBall as CrystalBall
+    from hepnest.significance.shapes import Template as Template
+    from hepnest.significance.spectrum import Spectrum as Spectrum
 
 __version__ = "0.2.0"
 
 # Imported on first use, so that `hepnest --help` does not wait for Numba.
 _HOMES = {
+    "CrystalBall": "significance.shapes",
     "Events": "events.samples",
     "HepnestError": "errors",
     "MatrixElement": "amplitudes.matrix_element",
@@ -32,6 +38,9 @@ _HOMES = {
     "Process": "collider.process",
     "Rambo": "phasespace.rambo",
     "Run": "evidence.run",
+    "Spectrum": "significance.spectrum",
+    "Template": "significance.shapes",
+    "Unbinned": "significance.binned",
     "load": "loading",
     "merge": "events.input",
     "merge_runs": "evidence.merging",
@@ -39,6 +48,7 @@ _HOMES = {
     "phase_space_integral": "collider.integral",
     "plot_events": "events.histograms",
     "read_events": "events.input",
+    "read_spectrum": "significance.inputs.reading",
     "reweight": "collider.reweighting",
     "sample": "evidence.sample",
 }
