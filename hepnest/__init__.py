@@ -21,7 +21,10 @@ if TYPE_CHECKING:
     from hepnest.phasespace.rambo import Rambo as Rambo
     from hepnest.significance.any_statistic import p_value as p_value
     from hepnest.significance.binned import Unbinned as Unbinned
+    from hepnest.significance.histfactory.discovery import workspace_p_value as workspace_p_value
     from hepnest.significance.inputs.reading import read_spectrum as read_spectrum
+    from hepnest.significance.limits.expected import expected_significance as expected_significance
+    from hepnest.significance.limits.upper import upper_limit as upper_limit
     from hepnest.significance.shapes import CrystalBall as CrystalBall
     from hepnest.significance.shapes import Template as Template
     from hepnest.significance.spectrum import Spectrum as Spectrum
@@ -41,6 +44,7 @@ _HOMES = {
     "Spectrum": "significance.spectrum",
     "Template": "significance.shapes",
     "Unbinned": "significance.binned",
+    "expected_significance": "significance.limits.expected",
     "load": "loading",
     "merge": "events.input",
     "merge_runs": "evidence.merging",
@@ -51,6 +55,8 @@ _HOMES = {
     "read_spectrum": "significance.inputs.reading",
     "reweight": "collider.reweighting",
     "sample": "evidence.sample",
+    "upper_limit": "significance.limits.upper",
+    "workspace_p_value": "significance.histfactory.discovery",
 }
 _SUBPACKAGES = ("inference", "lattice")
 __all__ = list(_HOMES)

@@ -8,6 +8,7 @@ import click
 import hepnest
 from hepnest.cli.display import fields, one_message, show_cross_section, show_file
 from hepnest.cli.lattice import lattice
+from hepnest.cli.limits import limit, pvalue
 from hepnest.cli.options import (
     build_process,
     event_output_option,
@@ -153,3 +154,5 @@ def plot(files: tuple[str, ...], observable: str, **options: Any) -> None:
 
 
 main.add_command(lattice)
+main.add_command(limit)
+main.add_command(pvalue)

@@ -1,6 +1,6 @@
 """The one maximum-likelihood fitter. It fits many data sets at once, and each result depends on its own row alone.
 
-Python asks the model for its means and slopes, and a kernel (`fitting_steps.py`) says where to look next.
+Python asks the model for its means and slopes, and a kernel (`fit_kernels`) says where to look next.
 """
 
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ import numpy as np
 from hepnest.errors import HepnestError
 from hepnest.numerics.arrays import Array, floats
 from hepnest.numerics.runner import check_cancelled
-from hepnest.significance.fitting_score import deviances
-from hepnest.significance.fitting_steps import DEVIANCE, N_MARKS, advance
+from hepnest.significance.fit_kernels.score import deviances
+from hepnest.significance.fit_kernels.steps import DEVIANCE, N_MARKS, advance
 
 _CHUNK = 2**18  # slopes in memory at a time: they should stay in the cache
 _MAX_ROUNDS = 3000

@@ -81,18 +81,19 @@ def score(slopes: Array, free: Array, columns: Array, used: Array, gradient: Arr
         for i in range(len(slope)):
             used[n_used] = i
             n_used += slope[i] != 0
-        if 3 * n_used > len(slope):
-            for i in range(len(slope)):
+        gradient[p], fisher[p, : p + 1] = 0.0, 0.0
+        # Most slopes fill one stretch of columns, and then perhaps the far one of their constraint.
+        if n_used > 8 and 3 * n_used > used[n_used - 2] - used[0]:
+            first, end = used[0], used[n_used - 2] + 1
+            for i in range(first, end):
                 weighted[i] = slope[i] * weights[i]
-            gradient[p] = dot(slope, pulls)
+            gradient[p] = dot(slope[first:end], pulls[first:end])
             for q in range(p + 1):
-                fisher[p, q] = dot(weighted, slopes[free[q]])
-        else:
-            gradient[p] = 0.0
-            fisher[p, : p + 1] = 0.0
-            for i in used[:n_used]:
-                gradient[p] += slope[i] * pulls[i]
-                for q in range(p + 1):
-                    fisher[p, q] += slope[i] * weights[i] * slopes[free[q], i]
+                fisher[p, q] = dot(weighted[first:end], slopes[free[q], first:end])
+            used[0], n_used = used[n_used - 1], 1
+        for i in used[:n_used]:
+            gradient[p] += slope[i] * pulls[i]
+            for q in range(p + 1):
+                fisher[p, q] += slope[i] * weights[i] * slopes[free[q], i]
         check += gradient[p] + fisher[p, p]
     return math.isfinite(check)

@@ -4,7 +4,7 @@ import math
 
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.jit import subroutine
-from hepnest.significance.fitting_score import FLOOR, dot
+from hepnest.significance.fit_kernels.score import FLOOR, dot
 
 _RIDGE = 1e-13
 

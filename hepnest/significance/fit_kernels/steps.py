@@ -4,8 +4,8 @@ import math
 
 from hepnest.numerics.arrays import Array, Floats2, Floats3, Ints1
 from hepnest.numerics.jit import inline, kernel, subroutine
-from hepnest.significance.fitting_moves import correct, descend, lift
-from hepnest.significance.fitting_score import row_deviance, score, weigh, weigh_squares
+from hepnest.significance.fit_kernels.moves import correct, descend, lift
+from hepnest.significance.fit_kernels.score import row_deviance, score, weigh, weigh_squares
 
 # What a fit remembers: its best deviance, that of a while ago, its best sum of squares, the share of a full step that
 # it takes, how often it has mended its last trial, and which parameter scales the counts.

@@ -1,0 +1,159 @@
+"""Upper limits and expected significances, against exact Poisson sums, plain toys and pyhf."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy import optimize, stats
+from workspaces import counting, every_modifier, modifier, pyhf_cls
+
+from hepnest.errors import HepnestError
+from hepnest.significance.counts import Counts
+from hepnest.significance.histfactory.workspace import read_workspace
+from hepnest.significance.limits.expected import expected_significance
+from hepnest.significance.limits.upper import upper_limit
+from hepnest.significance.profile import TIE, q_tilde
+
+EDGES = np.linspace(100, 200, 26)
+BACKGROUND = 3000 * np.exp(-np.arange(25) / 2.5)
+COUNTS = np.random.default_rng(1).poisson(BACKGROUND)
+FAINT = counting([0.1, 0.2], [9, 5], [3, 2], modifier("staterror", "s", [2, 1]))  # its limits are beyond 10
+UNKNOWN_EFFICIENCY = counting([1], [5], [5])
+UNKNOWN_EFFICIENCY["channels"][0]["samples"][0]["modifiers"].append(modifier("normfactor", "efficiency"))
+
+
+def exact_limit(n, b, cl=0.95):
+    return optimize.brentq(
+        lambda s: stats.poisson.logcdf(n, s + b) - stats.poisson.logcdf(n, b) - np.log1p(-cl), 0, 300
+    )
+
+
+@pytest.fixture(scope="module")
+def scan():
+    return upper_limit(COUNTS, edges=EDGES, fit="exponential2", width=3, masses=[110, 130, 150, 190], seed=1, threads=1)
+
+
+@pytest.mark.parametrize(
+    ("n", "b", "cl"), [(0, 0, 0.95), (3, 0, 0.9), (0, 3, 0.95), (5, 3, 0.99), (60, 10, 0.95), (2, 40, 0.68)]
+)
+def test_counting_experiments_are_exact(n, b, cl):
+    limit = upper_limit(n, b, cl=cl, seed=1, threads=1)
+    quantiles = stats.poisson.ppf(stats.norm.cdf(np.arange(-2, 3)), b)
+    assert limit.method == "toys"
+    assert limit.observed == pytest.approx(exact_limit(n, b, cl), rel=2e-3)
+    assert limit.bands == pytest.approx([exact_limit(k, b, cl) for k in quantiles], rel=2e-3)
+
+
+def test_high_counts_are_asymptotic_and_a_template_scales_the_limit():
+    limit = upper_limit(2550, 2500)
+    assert limit.method == "asymptotic"
+    assert limit.observed == pytest.approx(exact_limit(2550, 2500), rel=0.01)
+    assert upper_limit([1275, 1275], [1250, 1250], signal=[4, 4]).observed == pytest.approx(
+        limit.observed / 8, rel=1e-5
+    )
+    assert "CAUTION" in repr(upper_limit(0, 0.1, method="asymptotic"))
+
+
+@pytest.mark.parametrize(("spec", "column"), [(every_modifier(), 0), (FAINT, 0), (FAINT, 1), (FAINT, 5)])
+def test_asymptotic_limits_are_those_of_pyhf_whatever_the_bound(spec, column):
+    limit = upper_limit(spec, method="asymptotic")
+    assert pyhf_cls(spec, [limit.observed, *limit.bands][column])[column] == pytest.approx(0.05, rel=1e-4)
+
+
+def test_weighted_toys_match_plain_ones_with_nuisance_parameters():
+    uncertain = modifier("shapesys", "sideband", [1, 0.5]), modifier("normsys", "norm", {"lo": 0.8, "hi": 1.3})
+    spec = counting([1, 2], [2, 0.6], [2, 1], *uncertain)
+    limit, experiment = upper_limit(spec, rtol=0.01, seed=1, threads=1), read_workspace(spec).experiment
+
+    def q(data):
+        best = experiment.best(data, experiment.start)
+        return q_tilde(limit.observed, experiment.at(limit.observed, data).deviance, best)
+
+    data, rng = experiment.data[None], np.random.default_rng(1)
+    toys = (Counts(experiment.at(s, data).means[0], 4).draw(40_000, rng) for s in (limit.observed, 0))
+    with_signal, without = (np.mean(q(each) >= q(data) - TIE) for each in toys)
+    assert with_signal / without == pytest.approx(0.05, rel=0.1)
+    assert limit.error < 0.01 * limit.observed
+
+
+def test_threads_do_not_change_a_limit(scan):
+    again = upper_limit(COUNTS, edges=EDGES, fit="exponential2", width=3, masses=scan.masses, seed=1, threads=3)
+    assert again.as_dict() == scan.as_dict() == json.loads(json.dumps(scan.as_dict()))
+    assert upper_limit(3, 2, background_error=1, seed=1, threads=1).as_dict() == (
+        upper_limit(3, 2, background_error=1, seed=1, threads=2).as_dict()
+    )
+
+
+def test_a_scan_uses_toys_where_counts_are_low_and_matches_single_templates(scan):
+    assert scan.by_toys.tolist() == [False, False, True, True]
+    assert (np.diff(scan.bands) > 0).all()
+    shape = np.diff(stats.norm.cdf(EDGES, 130, 3))
+    assert upper_limit(COUNTS, edges=EDGES, fit="exponential2", signal=shape).observed == pytest.approx(
+        scan.observed[1], 1e-5
+    )
+
+
+def test_cross_sections_and_excluded_ranges(scan, tmp_path):
+    sigma = scan.cross_section(1, efficiency=lambda mass: mass / 400)
+    assert sigma.bands[:, 2] == pytest.approx(scan.expected / 1000 / (scan.masses / 400))
+    theory = sigma.observed * [4, 0.25, 0.5, 8]
+    assert sigma.excluded(theory) == pytest.approx(np.array([(110, 120), (160, 190)]))
+    assert sigma.excluded(([120, 160], [1e3, 1e3])) == [(130, 150)]  # nothing is claimed beyond a table
+    labels = sigma.plot(tmp_path / "limit.png", theory=theory).axes[0].get_legend_handles_labels()[1]
+    assert "Excluded: 110 to 120, 160 to 190" in labels
+
+
+def test_several_widths():
+    limits = upper_limit(COUNTS, BACKGROUND, edges=EDGES, width=[2, 4, 8], masses=[110, 120, 130])
+    wide = upper_limit(COUNTS, BACKGROUND, edges=EDGES, width=8, masses=[110, 120, 130])
+    assert limits.by_width()[2].observed == pytest.approx(wide.observed)
+    assert len(limits.plot().axes[0].lines) == 4
+
+
+def test_expected_significance_at_high_counts_is_the_asimov_formula():
+    s, b = 150, 2000
+    found = expected_significance(background=b, signal=s)
+    assert found.significance == pytest.approx(np.sqrt(2 * ((s + b) * np.log1p(s / b) - s)))
+    # With a sideband: Cowan, "Discovery sensitivity for a counting experiment with background uncertainty" (2012).
+    v = 50**2
+    exact = (s + b) * np.log((s + b) * (b + v) / (b * b + (s + b) * v)) - b * b / v * np.log1p(v * s / (b * (b + v)))
+    spec = counting([s / 3], [b], [s + b], modifier("shapesys", "off", [50]))
+    assert expected_significance(spec, strength=3).significance == pytest.approx(np.sqrt(2 * exact))
+
+
+@pytest.mark.parametrize(("s", "b"), [(5, 0.5), (2, 0.01), (0.1, 0.3)])
+def test_expected_significance_at_low_counts_is_that_of_the_median_count(s, b):
+    found = expected_significance(background=b, signal=s, seed=1, threads=1)
+    exact = max(stats.norm.isf(stats.poisson.sf(stats.poisson.median(s + b) - 1, b)), 0)
+    assert abs(found.significance - exact) <= 3 * found.error < 0.15
+    assert found.asymptotic - exact > 0.1
+
+
+def test_a_signal_at_the_median_limit_is_expected_at_about_two_sigma():
+    options = {"edges": EDGES, "fit": "exponential2", "width": 3, "masses": [110, 120, 130]}
+    found = expected_significance(COUNTS, strength=upper_limit(COUNTS, **options).expected, **options)
+    assert found.significance == pytest.approx([1.96] * 3, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: upper_limit(3, 1, cl=95), "such as 0.95"),
+        (lambda: upper_limit(3, 1, method="toy"), "Did you mean 'toys'"),
+        (lambda: upper_limit(2.5, 1), "not a whole number"),
+        (lambda: upper_limit(3, -1), "negative"),
+        (lambda: upper_limit(3), "No background"),
+        (lambda: upper_limit(COUNTS, BACKGROUND), "Give signal"),
+        (lambda: upper_limit(every_modifier(), width=3), "width cannot be given"),
+        (lambda: upper_limit(UNKNOWN_EFFICIENCY), "can mimic any"),
+        (lambda: upper_limit(3, 1, signal=2).cross_section(100), "Only a limit on events"),
+        (lambda: upper_limit(300, 300).cross_section(100, efficiency=50), "at most 1"),
+        (lambda: upper_limit(300, 300).excluded(3), "needs a scan"),
+        (lambda: expected_significance(background=3), "size of the signal"),
+        (lambda: expected_significance(background=0, signal=3), "background is 0"),
+        (lambda: expected_significance(background=3, signal=3, strength=-1), "not negative"),
+    ],
+)
+def test_refusals_name_the_cause(call, message):
+    with pytest.raises(HepnestError, match=message):
+        call()

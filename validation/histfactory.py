@@ -1,0 +1,166 @@
+"""Workspaces against pyhf and against plain toys, limits from toys against a brute-force scan, and the speed of each.
+
+Times are CPU seconds on one thread. With --folder, the workspaces in that folder are compared too.
+"""
+
+import argparse
+import json
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+from scipy import stats
+
+from hepnest.significance.counts import Counts
+from hepnest.significance.histfactory.discovery import workspace_p_value
+from hepnest.significance.histfactory.workspace import read_workspace
+from hepnest.significance.limits.upper import upper_limit
+from hepnest.significance.profile import TIE, q_tilde
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from workspaces import counting, every_modifier, modifier, pyhf, pyhf_cls, pyhf_model, pyhf_q0
+
+QUIET = {"threads": 1, "progress": False}
+
+
+def timed(function, *arguments, **options):
+    start = time.process_time()
+    return function(*arguments, **options), time.process_time() - start
+
+
+def with_excess(spec, sigmas):
+    """Signal is added to the observations until the asymptotic significance is reached."""
+    spec, read = json.loads(json.dumps(spec)), read_workspace(spec)
+    experiment, n_bins = read.experiment, len(read.bins)
+    signal, data = experiment.model.slopes(experiment.start[None])[1][0, 0, :n_bins], experiment.data.copy()
+    for strength in np.arange(0, 100, 0.02):
+        data[:n_bins] = np.round(experiment.data[:n_bins] + strength * signal)
+        if experiment.q0(data[None])[0] >= sigmas**2:
+            break
+    counts = iter(data)
+    for observation in sorted(spec["observations"], key=lambda each: each["name"]):
+        observation["data"] = [next(counts) for _ in observation["data"]]
+    return spec
+
+
+def plain_toys(experiment, means, n, seed):
+    return Counts(means, experiment.model.n_counts).draw(n, np.random.default_rng(seed))
+
+
+def pyhf_toys(spec, n):
+    """pyhf's q₀ for its own toys, from its own background-only fit, with its default optimiser."""
+    model, data, bounds = pyhf_model(spec)
+    pyhf.set_backend("numpy", "scipy")
+    settings = model.config.suggested_init(), bounds, model.config.suggested_fixed()
+    null = pyhf.infer.mle.fixed_poi_fit(0.0, data, model, *settings)
+    np.random.seed(1)  # noqa: NPY002
+    values = []
+    for toy in model.make_pdf(null).sample((n,)):
+        try:
+            values.append(float(pyhf.infer.test_statistics.q0(0.0, toy, model, *settings)))
+        except pyhf.exceptions.FailedMinimization:
+            values.append(np.nan)
+    return np.array(values)
+
+
+def against_pyhf(specs):
+    """pyhf's limits take minutes, so it is asked for CLs at ours, which should be 0.05."""
+    print("| Workspace | q₀ | pyhf | Limit | pyhf's CLs there, and at the median | µs a toy | pyhf | 5σ to 10%, s |")
+    for name, spec in specs.items():
+        experiment, limit = read_workspace(spec).experiment, upper_limit(spec, method="asymptotic", **QUIET)
+        _, ours = timed(experiment.q0, plain_toys(experiment, experiment.null().means[0], 2000, 1))
+        _, theirs = timed(pyhf_toys, spec, 10)
+        _, discovery = timed(workspace_p_value, with_excess(spec, 5), seed=1, **QUIET)
+        print(
+            f"| {name} ({len(experiment.start)}) | {experiment.q0(experiment.data[None])[0]:.5f} | {pyhf_q0(spec):.5f} "
+            f"| {limit.observed:.4f} | {pyhf_cls(spec, limit.observed)[0]:.6f}, "
+            f"{pyhf_cls(spec, limit.expected)[3]:.6f} "
+            f"| {ours / 2000 * 1e6:.0f} | {theirs / 10 * 1e6:.0f} | {discovery:.1f} |"
+        )
+
+
+def against_plain_toys(specs, n_toys, n_seeds):
+    print(f"| Workspace | Asymptotic | {n_toys:,} plain toys | Mean of {n_seeds} seeds | Scatter over error |")
+    for name, spec in specs.items():
+        spec = with_excess(spec, 3)
+        found = [workspace_p_value(spec, seed=seed, **QUIET) for seed in range(n_seeds)]
+        values, errors = np.array([(p.value, p.error) for p in found]).T
+        experiment = read_workspace(spec).experiment
+        null = experiment.null().means[0]
+        blocks = (plain_toys(experiment, null, 10_000, seed) for seed in range(n_toys // 10_000))
+        hits = sum(np.sum(experiment.q0(block) >= found[0].q0 - TIE) for block in blocks)
+        print(
+            f"| {name} | {found[0].asymptotic.value:.3g} | {hits / n_toys:.3g} ± {hits**0.5 / n_toys:.1g} "
+            f"| {values.mean():.3g} ± {stats.sem(values):.1g} | {values.std(ddof=1) / errors.mean():.2f} |"
+        )
+
+
+def against_pyhf_toys(spec, n_toys):
+    spec = with_excess(spec, 1.5)
+    p, theirs = workspace_p_value(spec, rtol=0.01, seed=1, **QUIET), pyhf_toys(spec, n_toys)
+    share = np.mean(theirs >= p.q0 - 1e-4)
+    print(
+        f"{p}, asymptotic {p.asymptotic.value:.4f}; {n_toys:,} toys by pyhf give "
+        f"{share:.4f} ± {np.sqrt(share * (1 - share) / n_toys):.4f}, and {np.isnan(theirs).sum()} of its fits fail"
+    )
+
+
+def plain_cls(experiment, strength, column, n):
+    """From unweighted toys under each hypothesis, with a fit to each."""
+
+    def q(data):
+        best = experiment.best(data, experiment.start)
+        return q_tilde(strength, experiment.at(strength, data).deviance, best)
+
+    data = experiment.data[None]
+    null, signal = (
+        q(plain_toys(experiment, experiment.at(s, data).means[0], n, k)) for k, s in enumerate((0, strength))
+    )
+    cut = q(data)[0] if column == 0 else np.quantile(null, stats.norm.sf(column - 3), method="inverted_cdf")
+    hits = np.sum(signal >= cut - TIE)
+    return f"{hits / np.sum(null >= cut - TIE):.4f} ± {0.05 / np.sqrt(hits):.4f}"
+
+
+def limits_from_toys(specs, n_toys, n_seeds):
+    print("| Workspace | Asymptotic | Toys | Scatter over error | Of the bands | Plain CLs there | At the median |")
+    for name, spec in specs.items():
+        found = [upper_limit(spec, method="toys", seed=seed, **QUIET) for seed in range(n_seeds)]
+        limits, experiment = np.array([[each.observed, *each.bands] for each in found]), read_workspace(spec).experiment
+        means, scatters = limits.mean(axis=0), limits.std(axis=0, ddof=1)
+        print(
+            f"| {name} | {found[0].asymptotic:.3f} | {means[0]:.3f} "
+            f"| {scatters[0] / np.mean([each.error for each in found]):.2f} "
+            f"| {', '.join(f'{share:.1%}' for share in scatters[1:] / means[1:])} "
+            f"| {' | '.join(plain_cls(experiment, means[column], column, n_toys) for column in (0, 3))} |"
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["pyhf", "toys", "pyhf-toys", "limits"])
+    parser.add_argument("--folder", type=Path)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    uncertain = modifier("shapesys", "sideband", [1, 0.5]), modifier("normsys", "norm", {"lo": 0.8, "hi": 1.3})
+    own = {
+        "every modifier": every_modifier(),
+        "every modifier, 1/20 of the events": every_modifier(0.05),
+        "two bins, 2.6 events": counting([1, 2], [2, 0.6], [2, 1], *uncertain),
+    }
+    paths = sorted(options.folder.glob("*.json")) if options.folder else []
+    public = {path.stem: json.loads(path.read_text()) for path in paths}
+    upper_limit(every_modifier(0.05), **QUIET), workspace_p_value(with_excess(every_modifier(), 4), **QUIET)  # warm up
+    if "pyhf" in options.parts:
+        against_pyhf(own | public)
+    if "toys" in options.parts:
+        against_plain_toys(own | public, 300_000, 20)
+    if "pyhf-toys" in options.parts:
+        against_pyhf_toys(own["two bins, 2.6 events"], 3000)
+    if "limits" in options.parts:
+        limits_from_toys(own, 60_000, 30)
+
+
+if __name__ == "__main__":
+    main()
