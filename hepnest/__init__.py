@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from hepnest.loading import load as load
     from hepnest.phasespace.rambo import Rambo as Rambo
     from hepnest.significance.any_statistic import p_value as p_value
+    from hepnest.significance.bayesian.hunt import bayesian_bump_hunt as bayesian_bump_hunt
     from hepnest.significance.binned import Unbinned as Unbinned
     from hepnest.significance.histfactory.discovery import workspace_p_value as workspace_p_value
     from hepnest.significance.inputs.reading import read_spectrum as read_spectrum
@@ -45,6 +46,7 @@ _HOMES = {
     "Template": "significance.shapes",
     "Unbinned": "significance.binned",
     "expected_significance": "significance.limits.expected",
+    "bayesian_bump_hunt": "significance.bayesian.hunt",
     "load": "loading",
     "merge": "events.input",
     "merge_runs": "evidence.merging",

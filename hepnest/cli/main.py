@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 import hepnest
+from hepnest.cli.bayesian import bayes
 from hepnest.cli.display import fields, one_message, show_cross_section, show_file
 from hepnest.cli.lattice import lattice
 from hepnest.cli.limits import limit, pvalue
@@ -153,6 +154,7 @@ def plot(files: tuple[str, ...], observable: str, **options: Any) -> None:
     click.echo(f"Wrote {options['output']}")
 
 
+main.add_command(bayes)
 main.add_command(lattice)
 main.add_command(limit)
 main.add_command(pvalue)

@@ -61,8 +61,9 @@ def as_spectrum(observed: Any, background: Any = None, edges: Any = None, backgr
     sources = {"background": background, "background_error": background_error}
     is_replaced = background is not None
     if isinstance(observed, str | os.PathLike):
-        from hepnest.significance.inputs.reading import read_contents
+        from hepnest.significance.inputs.reading import is_file, read_contents
 
+        is_replaced &= not isinstance(background, str) or is_file(background)  # a column keeps the file's errors
         choices: dict[str, Any] = dict.fromkeys(("observed", "signal"))
         for name in list(sources):
             if isinstance(sources[name], str | os.PathLike) or (sources[name] is None and not is_replaced):

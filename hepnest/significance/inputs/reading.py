@@ -66,7 +66,7 @@ def read_contents(
     if decimal not in (None, ".", ","):
         raise HepnestError(f"decimal must be '.' or ',', not {decimal!r}.")
     main = next(iter(choices))
-    apart = {role: choice for role, choice in choices.items() if role != main and _is_file(choice)}
+    apart = {role: choice for role, choice in choices.items() if role != main and is_file(choice)}
     here = {role: choice for role, choice in choices.items() if role not in apart}
     if match := _ROOT.fullmatch(os.fspath(path)):
         with _naming(path):
@@ -80,7 +80,7 @@ def read_contents(
     return found
 
 
-def _is_file(choice: Any) -> bool:
+def is_file(choice: Any) -> bool:
     return isinstance(choice, os.PathLike) or (
         isinstance(choice, str) and bool(_ROOT.fullmatch(choice) or re.search(r"\.(csv|tsv|txt|dat|ya?ml)$", choice))
     )

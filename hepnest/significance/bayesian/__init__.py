@@ -1,0 +1,1 @@
+"""The Bayes factor for a resonance, over a background of unknown form."""
