@@ -22,10 +22,12 @@ if TYPE_CHECKING:
     from hepnest.significance.any_statistic import p_value as p_value
     from hepnest.significance.bayesian.hunt import bayesian_bump_hunt as bayesian_bump_hunt
     from hepnest.significance.binned import Unbinned as Unbinned
+    from hepnest.significance.bumps.hunt import bump_hunt as bump_hunt
     from hepnest.significance.histfactory.discovery import workspace_p_value as workspace_p_value
     from hepnest.significance.inputs.reading import read_spectrum as read_spectrum
     from hepnest.significance.limits.expected import expected_significance as expected_significance
     from hepnest.significance.limits.upper import upper_limit as upper_limit
+    from hepnest.significance.resonances.search import resonance_search as resonance_search
     from hepnest.significance.shapes import CrystalBall as CrystalBall
     from hepnest.significance.shapes import Template as Template
     from hepnest.significance.spectrum import Spectrum as Spectrum
@@ -47,6 +49,7 @@ _HOMES = {
     "Unbinned": "significance.binned",
     "expected_significance": "significance.limits.expected",
     "bayesian_bump_hunt": "significance.bayesian.hunt",
+    "bump_hunt": "significance.bumps.hunt",
     "load": "loading",
     "merge": "events.input",
     "merge_runs": "evidence.merging",
@@ -55,6 +58,7 @@ _HOMES = {
     "plot_events": "events.histograms",
     "read_events": "events.input",
     "read_spectrum": "significance.inputs.reading",
+    "resonance_search": "significance.resonances.search",
     "reweight": "collider.reweighting",
     "sample": "evidence.sample",
     "upper_limit": "significance.limits.upper",

@@ -5,7 +5,7 @@ import json
 import signal
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -29,6 +29,16 @@ def one_message() -> Iterator[None]:
             yield
         except (HepnestError, OSError) as error:
             raise click.ClickException(str(error)) from error
+
+
+def show_result(compute: Callable[[], Any], picture: str | None, as_json: bool) -> None:
+    from hepnest.storage.pictures import picture_writer
+
+    with picture_writer(picture) if picture else contextlib.nullcontext() as write:  # refuses a bad name first
+        result = compute()
+        click.echo(json.dumps(result.as_dict()) if as_json else repr(result))
+        if write:
+            write(result.plot())
 
 
 def fields(sigma: "CrossSection") -> dict[str, Any]:

@@ -20,6 +20,7 @@ from hepnest.cli.options import (
     scan_points,
     seed_option,
 )
+from hepnest.cli.significance import bumphunt, search
 from hepnest.errors import HepnestError
 
 _PROCESS_HELP = 'PROCESS is a string such as "p p > t t~", several strings to add, a TOML card, or a saved .h5 file.'
@@ -155,6 +156,8 @@ def plot(files: tuple[str, ...], observable: str, **options: Any) -> None:
 
 
 main.add_command(bayes)
+main.add_command(bumphunt)
+main.add_command(search)
 main.add_command(lattice)
 main.add_command(limit)
 main.add_command(pvalue)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from hepnest.collider.process import Process
 
 
-def _all_of(*options: Callable) -> Callable:
+def all_of(*options: Callable) -> Callable:
     def decorate(command: Callable) -> Callable:
         for option in reversed(options):
             command = option(command)
@@ -26,7 +26,7 @@ def _all_of(*options: Callable) -> Callable:
 parameter_option = click.option(
     "--set", "parameters", multiple=True, metavar="NAME=VALUE", help="A parameter, such as MT=172.5."
 )
-process_options = _all_of(
+process_options = all_of(
     click.argument("process", nargs=-1, required=True),
     click.option("--sqrt-s", type=float, metavar="GEV", help="Collision energy."),
     click.option("--beam-energies", type=float, nargs=2, metavar="GEV GEV", help="In place of --sqrt-s."),
@@ -50,12 +50,13 @@ process_options = _all_of(
     click.option("--label", "labels", multiple=True, metavar="NAME=PARTICLES", help='Such as "v = w+ w- z".'),
     click.option("--complex-mass", is_flag=True, default=None, help="The complex-mass scheme."),
 )
-job_options = _all_of(
+job_options = all_of(
     click.option("--threads", type=int, help="The result does not depend on it.  [default: all cores]"),
     click.option("--progress/--no-progress", default=None, help="[default: on in a terminal]"),
     click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object."),
 )
 seed_option = click.option("--seed", type=int, help="Drawn and reported if not given.")
+plot_option = click.option("--plot", "picture", metavar="FILE", help="Ends in .pdf, .png or .svg.")
 event_output_option = click.option(
     "-o", "--output", required=True, metavar="FILE", help="Ends in .lhe, .lhe.gz, .root, .hepmc or .hepmc.gz."
 )

@@ -20,6 +20,21 @@ class Binned(NamedTuple):
     window: Any = None  # its limits, or a pair of them for each axis
     with_signal: Array | None = None
 
+    @classmethod
+    def of(
+        cls, edges: Any, observed: Array, background: Array, sigmas: Array, label: str, window: Any = None
+    ) -> "Binned":
+        """The window is in bins. A bin that is open on one side is drawn as wide as its neighbour."""
+        label = label or ("Bin" if edges is None else "Mass")
+        axes = (
+            [np.arange(n + 1.0) for n in observed.shape] if edges is None else edges if observed.ndim == 2 else [edges]
+        )
+        axes = [_closed(axis) for axis in axes]
+        limits = window and [axis[bins].tolist() for axis, bins in zip(axes, np.reshape(window, (-1, 2)), strict=True)]
+        if observed.ndim == 2:
+            return cls(axes, observed, background, sigmas, label, limits)
+        return cls(axes[0], observed, background, sigmas, label, limits and limits[0])
+
 
 def panels(n_columns: int, n_rows: int = 1) -> tuple[Any, list[Any]]:
     """A figure, and a subfigure for each picture."""
@@ -80,6 +95,30 @@ def draw_tail(panel: Any, curve: tuple[Array, Array, Array], observed: float | N
     axes.set_title(literal(title), fontsize="medium")
     axes.legend(frameon=False, loc="lower left")
     _mark_sigmas(axes)
+
+
+def draw_windows(panel: Any, limits: Array, log_p: Array, label: str, title: str) -> None:
+    axes, exists = panel.subplots(), log_p < 0
+    axes.hlines(_shown(log_p[exists]), *limits[exists].T, color=_MODEL)
+    axes.set(xlabel=literal(label or "Mass"), ylabel="Local p", yscale="log", ylim=(_shown(log_p).min() / 5, 1))
+    axes.set_title(literal(title), fontsize="medium")
+    _mark_sigmas(axes)
+
+
+def draw_injection(panel: Any, strengths: Array, sigmas: Array, target: float, title: str) -> None:
+    axes = panel.subplots()
+    axes.plot(strengths, sigmas[:, 1], color=_MODEL, label="Median")
+    axes.fill_between(strengths, sigmas[:, 0], sigmas[:, 2], color=_MODEL, alpha=0.25, linewidth=0, label="68%")
+    axes.axhline(target, color=_GUIDE, linestyle=":")
+    axes.set(xlabel="Signal strength", ylabel="Global significance", xlim=strengths[[0, -1]], ylim=(0, None))
+    axes.set_title(literal(title), fontsize="medium")
+    axes.legend(frameon=False)
+
+
+def _closed(edges: Array) -> Array:
+    finite = edges[np.isfinite(edges)]
+    first, last = np.diff(finite)[[0, -1]] if len(finite) > 1 else (1, 1)
+    return np.clip(edges, finite[0] - first, finite[-1] + last) if len(finite) else np.arange(2.0)
 
 
 def _draw_map(panel: Any, binned: Binned, title: str) -> None:

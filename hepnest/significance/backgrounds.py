@@ -16,6 +16,7 @@ from hepnest.significance.spectrum import Spectrum
 FAMILIES = {"dijet": 4, "diphoton": 3, "exponential": 3}  # and their numbers of terms, if none is named
 TEMPLATE_FITS = ("none", "normalisation")
 MAX_TERMS, MAX_SYSTEMATICS = 10, 300
+FROM_FIT = "the background-only fit to the data"
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(3)
 
 
@@ -170,6 +171,10 @@ class Background:
     @property
     def slopes(self) -> Array:
         return self.model.slopes(self.parameters[None])[1][0]
+
+    @property
+    def source_of_toys(self) -> str:
+        return f"{FROM_FIT} ({self}), and each is refitted" if self.is_fitted else "the background as given"
 
     def refit(self, data: Array) -> Fit:
         return fit(self.model, data, self.parameters)

@@ -32,8 +32,8 @@ class Hypotheses:
         if not isinstance(signal, str | Shape) and not callable(signal):
             if not (masses is None and width is None and relative_width is None):
                 raise HepnestError("A signal that is given bin by bin has no mass or width to scan. See Template.")
-            unknown = np.full((1, 1), np.nan)
-            return cls(unknown, unknown, sparse.csr_array(_fixed_shares(signal, spectrum)[None]))
+            unknown, yields = np.full((1, 1), np.nan), signal_yields(signal, spectrum)
+            return cls(unknown, unknown, sparse.csr_array(yields.reshape(1, -1) / yields.sum()))
         edges, widths_at = spectrum.finite_edges("A scan in mass"), _widths(signal, width, relative_width)
         points = _masses(masses, edges, widths_at)
         widths = np.transpose([widths_at(mass) for mass in points])
@@ -54,11 +54,11 @@ class Hypotheses:
         return Hypotheses(self.masses.flat[[index]][None], self.widths.flat[[index]][None], self.shares[[index]])
 
 
-def _fixed_shares(signal: Any, spectrum: Spectrum) -> Array:
+def signal_yields(signal: Any, spectrum: Spectrum) -> Array:
     yields = np.atleast_1d(numbers("signal", signal.values() if hasattr(signal, "axes") else signal))
     if yields.shape != spectrum.observed.shape or not (np.all(np.isfinite(yields) & (yields >= 0)) and yields.any()):
         raise HepnestError("signal must have a number for each bin, none of them negative and not all 0.")
-    return yields.ravel() / yields.sum()
+    return yields
 
 
 def _widths(signal: Any, width: Any, relative_width: Any) -> Callable[[float], Array]:

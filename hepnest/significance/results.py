@@ -78,7 +78,8 @@ class PValue:
 
     def as_dict(self) -> dict[str, Any]:
         names = ("value", "error", "log_value", "log_error", "significance", "n_calls", "seed", "method")
-        return {name: getattr(self, name) for name in (*names, "is_bound", "caveat")}
+        values = {name: getattr(self, name) for name in (*names, "is_bound", "caveat")}
+        return values | ({} if self.log_value else {"significance": None})  # JSON has no −∞
 
     def __float__(self) -> float:
         return self.value

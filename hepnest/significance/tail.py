@@ -20,6 +20,7 @@ from hepnest.significance.problem import Jump, Null, Problem, Proposal, Statisti
 from hepnest.significance.results import Curve, PValue
 from hepnest.significance.runs import Run, Runs, pooled
 
+MOST_SIGMAS = 12.0  # audits grow long beyond it, so searches give a bound there
 _LARGE_P = 0.01
 _MARGIN = 0.7  # on rtol: stopping as soon as weighted draws meet it would favour those that lack their largest weights
 _WORST_VARIANCE = 2000  # of one draw's weight, relative to p²

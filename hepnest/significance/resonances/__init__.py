@@ -1,0 +1,1 @@
+"""Searches for a resonance by the profile likelihood ratio."""

@@ -1,0 +1,112 @@
+"""`hepnest.resonance_search`."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hepnest.errors import HepnestError
+from hepnest.numerics.arrays import Array
+from hepnest.numerics.streams import stream
+from hepnest.significance.goodness import misfit_caveat
+from hepnest.significance.job import Job
+from hepnest.significance.resonances.euler import characteristics, gross_vitells
+from hepnest.significance.resonances.result import ResonanceSearch
+from hepnest.significance.resonances.statistic import Discovery
+from hepnest.significance.results import PValue
+from hepnest.significance.search import YIELD, Search
+
+_BLOCKS, _TOYS_IN_BLOCK = 20, 100  # for the goodness of fit and the Gross-Vitells value
+_FITS_IN_BLOCK = 500
+
+
+def resonance_search(
+    observed: Any,
+    background: Any = None,
+    *,
+    fit: str | Callable[..., Any] = "normalisation",
+    signal: Any = "gaussian",
+    masses: Any = None,
+    width: Any = None,
+    relative_width: Any = None,
+    edges: Any = None,
+    background_error: Any = None,
+    systematics: Sequence[Any] = (),
+    start: Sequence[float] | None = None,
+    sqrt_s: float = 13_000,
+    rtol: float = 0.1,
+    seed: int | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> ResonanceSearch:
+    """The signal that the data favour most, with its local and global p from pseudo-experiments.
+
+    signal          "gaussian", "breit-wigner", a `CrystalBall` or `Template`, or yields by bin
+    masses          a range, a list, or one mass; by default the whole spectrum
+    width           in GeV: a number, a range to scan, or a function of the mass
+    relative_width  in place of `width`
+    fit             as for `bump_hunt`, except that a given background is scaled to the data unless it is "none"
+    """
+    job = Job.of(rtol, seed, threads, progress)
+    search = Search.of(
+        observed, background, edges=edges, fit=fit, signal=signal, masses=masses, width=width,
+        relative_width=relative_width, background_error=background_error, systematics=systematics, start=start,
+        sqrt_s=sqrt_s,
+    )  # fmt: skip
+    discovery = Discovery(search := _without_empty_bins(search))
+    signals = np.arange(len(search.masses))
+    blocks = np.array_split(signals, 1 + len(signals) // _FITS_IN_BLOCK)
+    q0, yields, deviances = np.hstack(job.runner.map(functools.partial(_scan, discovery), blocks, "Scanning"))
+    best = int(q0.argmax())
+    toys = job.runner.map(functools.partial(_toys, discovery, job.seed), list(range(_BLOCKS)), "Goodness of fit")
+    toy_deviances, excursions = map(np.concatenate, zip(*toys, strict=True))
+    global_p = discovery.p_value(job)
+    shape = search.hypotheses.masses.shape
+    return ResonanceSearch(
+        search=search,
+        best=best,
+        q0_scan=q0.reshape(shape),
+        n_signal=float(yields[best]),
+        with_signal=_fits(discovery, signals[[best]])[1].means[0, : search.model.n_counts],
+        deviance=(deviance := float(search.background.refit(search.data[None]).deviance[0])),
+        goodness_of_fit=_share_above(deviance, toy_deviances),
+        local_p=global_p if len(signals) == 1 else discovery.only(best).p_value(job.offshoot(1)),
+        global_p=global_p,
+        gross_vitells_p=gross_vitells(q0[best], excursions, sum(n > 1 for n in shape)),
+        caveat=misfit_caveat(deviances[best], toy_deviances, "even with the signal"),
+    )
+
+
+def _without_empty_bins(search: Search) -> Search:
+    """A bin with neither background nor events is as if absent."""
+    shares = search.hypotheses.shares.copy()
+    shares.data *= search.null.means[shares.indices] > 0
+    shares.eliminate_zeros()
+    if not shares.nnz:
+        raise HepnestError("The signal lies only in bins that have no background and no events.")
+    return replace(search, hypotheses=replace(search.hypotheses, shares=shares))
+
+
+def _fits(discovery: Discovery, signals: Array) -> Any:
+    data = discovery.search.data[None]
+    return discovery.fitted(data, discovery.estimates(data), signals[None])
+
+
+def _scan(discovery: Discovery, signals: Array) -> Array:
+    q0, found = _fits(discovery, signals)
+    return np.array([q0, found.parameters[:, YIELD], found.deviance])
+
+
+def _toys(discovery: Discovery, seed: int, index: int) -> tuple[Array, Array]:
+    search = discovery.search
+    q0, _, background = discovery.estimates(search.null.draw(_TOYS_IN_BLOCK, stream(seed, "goodness", index)))
+    return background.deviance, characteristics(q0.reshape(-1, *search.hypotheses.masses.shape))
+
+
+def _share_above(value: float, of_toys: Array) -> PValue:
+    n, n_above = len(of_toys), np.count_nonzero(of_toys >= value - 1e-6)
+    if n_above < 3:
+        return PValue(log_value=np.log(0.004), method="toys", is_bound=True)  # 95% confidence takes 6.3 of 2,000
+    return PValue(log_value=np.log(n_above / n), log_error=np.sqrt(1 / n_above - 1 / n), method="toys")
