@@ -169,6 +169,42 @@ def test_a_table_reads_alike_however_it_is_saved(
     assert contents(read_spectrum(path)) == [counts, background.tolist(), edges.tolist()]
 
 
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(
+    rows=st.permutations(range(3)),
+    columns=st.permutations(range(5)),
+    unit=st.sampled_from([("GeV", 1), ("TEV", 1e3), ("MeV", 1e-3)]),
+    names=st.sampled_from([("m", "m LOW", "m HIGH"), ("Mass", "Lower edge", "Upper edge"), ("x", "x_min", "x_max")]),
+    gaps=st.lists(st.tuples(st.integers(0, 4), st.sampled_from(["", ",,,,", " "])), max_size=3),
+)
+def test_order_units_and_blank_rows_change_nothing(tmp_path_factory, rows, columns, unit, names, gaps):
+    low, high = np.divide([EDGES[:-1], EDGES[1:]], unit[1])
+    header = [f"{name[0]} [{unit[0]}]{name[1:]}" if name[0] == "m" else f"{name} [{unit[0]}]" for name in names]
+    body = np.transpose([(low + high) / 2, low, high, COUNTS, BACKGROUND])[list(rows)].tolist()
+    lines = [",".join(str(row[k]) for k in columns) for row in ([*header, "Data", "Fit"], *body)]
+    for place, gap in gaps:
+        lines.insert(place, gap)
+    path = written(tmp_path_factory.getbasetemp(), "\n".join(lines))
+    assert contents(read_spectrum(path)) == [COUNTS, BACKGROUND, EDGES]
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(
+    row=st.integers(0, 2),
+    column=st.integers(0, 3),
+    cell=st.sampled_from(
+        ["", "nan", "n/a", "#DIV/0!", "#REF!", "#NAME?", "?", "3 events", "<1", "1-2", "5%", "--", "3;4", "1e", "TRUE"]
+    ),
+    delimiter=st.sampled_from(",;\t"),
+)
+def test_a_spoilt_cell_is_never_passed_over(tmp_path_factory, row, column, cell, delimiter):
+    body = np.transpose([EDGES[:-1], EDGES[1:], COUNTS, BACKGROUND]).astype(str).tolist()
+    body[row][column] = cell
+    text = "\n".join(delimiter.join(cells) for cells in (["low", "high", "observed", "background"], *body))
+    with pytest.raises(HepnestError, match=rf"line {row + 2}|bin {row}"):
+        read_spectrum(written(tmp_path_factory.getbasetemp(), text))
+
+
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(
     st.sampled_from(["", "low,high,observed\n", "mass;counts\n", "#: a\nm,m LOW,m HIGH,data\n", "edges,n,fit\n"]),
@@ -228,12 +264,28 @@ def test_a_table_of_two_dimensions(tmp_path):
         ("0,1,5,2.2\n1,2,4,2\n", "no header says which column is observed"),
         ("year,mass\n2011,91.2\n2012,93.1\n2012,125.3\n", "unbinned values. Give the edges"),
         (HEPDATA_CSV[: HEPDATA_CSV.rindex("0.145")], "cut short"),
+        ("low,high,n\n0,1,5\n1,2,4\n#REF!,3,1\n", "line 4 has '#REF!'"),
+        ("low,0,1,2\nhigh,1,2,3\nobserved,5,4,3\n", "Transpose"),
         ("Dear colleague,\n", "no table"),
     ],
 )
 def test_doubtful_tables_are_refused(tmp_path, text, message):
     with pytest.raises(HepnestError, match=message):
         read_spectrum(written(tmp_path, text))
+
+
+@pytest.mark.parametrize(
+    ("name", "piece", "n", "message"),
+    [
+        ("a.csv", "1\n", 100_001, "may have 100,000 bins"),
+        ("a.csv", "1\n", 300_001, "300,001 lines"),
+        ("a.csv", "1,", 1001, "over 1,000 cells"),
+        ("a.yaml", "#", 5_000_001, "exceeds 5 MB"),
+    ],
+)
+def test_limits(tmp_path, name, piece, n, message):
+    with pytest.raises(HepnestError, match=message):
+        read_spectrum(written(tmp_path, piece * n, name))
 
 
 def test_root_files(tmp_path):

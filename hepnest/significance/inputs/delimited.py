@@ -11,9 +11,11 @@ from hepnest.errors import HepnestError
 from hepnest.significance.inputs.columns import Column, decimal_mark, is_number
 from hepnest.significance.inputs.headers import role_of
 
+MAX_COLUMNS = 1000
 _SAMPLE = 1000  # rows that settle the layout
 _UNIT_CELL = re.compile(r"[\[(]?([kmgt]ev(/c\S*)?|-)[\])]?", re.I)
 _TOTAL = re.compile(r"(grand )?(total|sum)\b", re.I)
+_FAILED = re.compile(r"#(\w+[!?]|DIV/0!|N/[AD]|NV)|#?n/a|nan", re.I)  # what a formula leaves in place of a number
 _RANGE = re.compile(r"[\[(]?([-\d.,]+?)\s*(?:[-–]|to|[,;] )\s*([-\d.,]+)[\])]?")
 
 
@@ -23,7 +25,7 @@ class Row(NamedTuple):
 
     @property
     def is_comment(self) -> bool:
-        return self.cells[0].startswith("#") and self.cells[0].upper() != "#N/A"
+        return self.cells[0].startswith("#") and not _FAILED.fullmatch(self.cells[0])
 
     @property
     def has_numbers(self) -> bool:
@@ -37,7 +39,7 @@ def split_rows(text: str, decimal: str | None) -> tuple[list[Row], str | None]:
     text = re.sub(r"(?m)^ *'.*'[,;\t ]*$", lambda line: re.sub(r"(?<![^,;\t ])'|'(?= *([,;\t]|$))", '"', line[0]), text)
     delimiter = _delimiter(text, decimal)
     if delimiter == " ":
-        text = re.sub(r"(?m)^ +", "", re.sub(r" +(?=[\[(])", "\u00a0", text.replace("\t", " ")))
+        text = re.sub(r"(?m)^ +", "", re.sub(r"(?<! ) +(?=[\[(])", "\u00a0", text.replace("\t", " ")))
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=False)
     rows = []
     try:
@@ -45,6 +47,10 @@ def split_rows(text: str, decimal: str | None) -> tuple[list[Row], str | None]:
             cells = [cell.strip() for cell in record]
             while cells and not cells[-1]:
                 cells.pop()
+            if len(cells) > MAX_COLUMNS:
+                raise HepnestError(
+                    f"line {reader.line_num} has over {MAX_COLUMNS:,} cells. Give each bin or event a line of its own."
+                )
             if cells:
                 rows.append(Row(reader.line_num, cells))
     except csv.Error as error:
@@ -71,6 +77,8 @@ def columns_of(rows: Sequence[Row], mark: str | None) -> list[Column]:
     if not any(row.has_numbers for row in body[:_SAMPLE]):
         raise HepnestError("it holds no table of numbers.")
     header, start = _header(body[:_SAMPLE])
+    if not header and any(role_of(row.cells[0]) == "observed" and row.has_numbers for row in body[:_SAMPLE]):
+        raise HepnestError("its names stand down the side. Transpose it, so that each bin has a line of its own.")
     repeats = [row.cells for row in body[max(start - 2, 0) : start] if not row.has_numbers]
     body = [row for row in body[start:] if row.cells not in repeats]
     width = len(header) or len(body[0].cells)
@@ -96,7 +104,7 @@ def column_at(rows: Sequence[Row], k: int, name: str, mark: str | None, role: st
 
 def _header(rows: Sequence[Row]) -> tuple[list[str], int]:
     """The fullest row of text that stands above numbers, with any units below it, and where the numbers start."""
-    numeric = [row.has_numbers for row in rows]
+    numeric = [row.has_numbers or all(map(_FAILED.fullmatch, row.cells)) for row in rows]
     starts = [k for k in range(1, len(rows)) if numeric[k] and not numeric[k - 1]]
     first_full = next((k for k, row in enumerate(rows) if len(row.cells) > 1 and all(map(is_number, row.cells))), None)
     found = []

@@ -11,6 +11,7 @@ from hepnest.significance.inputs.delimited import Row, column_at
 from hepnest.significance.inputs.headers import role_of
 
 _VALUE_ROLES = ("observed", "background", "signal", "derived", "error")
+_ERROR = re.compile(r" [-+]'?$")  # as in "stat +"
 
 
 def is_hepdata(rows: Sequence[Row]) -> bool:
@@ -28,27 +29,28 @@ def csv_columns(rows: Sequence[Row], mark: str | None) -> list[Column]:
     quantities = []
     for above, block in zip(groups[::2], groups[1::2], strict=False):
         header = above[-1].cells
-        roles = _edge_columns(header) or ["centre"]
-        if above[-1].is_comment or len(header) <= len(roles) or header[len(roles)].endswith("+"):
+        roles = _edge_columns(header) or {0: "centre"}
+        values = [k for k, name in enumerate(header) if k not in roles and not _ERROR.search(name)]
+        if above[-1].is_comment or not values:
             raise HepnestError(f"line {above[-1].line} is not the header of a spectrum: that has bins, then counts.")
-        own = [column_at(block, k, header[k], mark, role) for k, role in enumerate(roles) if role]
+        own = [column_at(block, k, header[k], mark, role) for k, role in roles.items() if role]
         if axes and [column.cells for column in own] != [column.cells for column in axes]:
-            raise HepnestError(f"the block from line {block[0].line} has other bins than the first. Is it cut short?")
+            raise HepnestError(
+                f"the block from line {block[0].line} has other bins than the first. Is it cut short, or were its "
+                "columns moved? Give HEPData's file as it was downloaded."
+            )
         axes = axes or own
         qualifiers = [row.cells[-1] for row in above if row.is_comment and len(row.cells) > 2 and not row.cells[1]]
-        has_errors = any(name.rstrip("'").endswith("+") for name in header)
-        for k in range(len(roles), len(roles) + 1 if has_errors else len(header)):
-            quantities.append((column_at(block, k, header[k], mark), qualifiers))
+        values = values[:1] if any(map(_ERROR.search, header)) else values
+        quantities += [(column_at(block, k, header[k], mark), qualifiers) for k in values]
     return axes + _named(quantities)
 
 
-def _edge_columns(header: list[str]) -> list[str]:
-    """The roles of the leading columns: `m`, `m LOW` and `m HIGH` for each axis."""
-    roles: list[str] = []
-    names = [name.upper().strip("'") for name in header]
-    while names[1:3] and names[1:3] == [f"{names[0]} LOW", f"{names[0]} HIGH"]:
-        roles, names = [*roles, "", "low", "high"], names[3:]
-    return roles
+def _edge_columns(header: list[str]) -> dict[int, str]:
+    """The places and roles of `m`, `m LOW` and `m HIGH`, for each axis."""
+    places = {name.upper().strip("'"): k for k, name in enumerate(header)}
+    axes = [name for name in places if f"{name} LOW" in places and f"{name} HIGH" in places]
+    return {places[f"{name} {role.upper()}".rstrip()]: role for name in axes for role in ("", "low", "high")}
 
 
 def yaml_columns(text: str) -> list[Column]:

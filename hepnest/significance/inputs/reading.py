@@ -16,7 +16,9 @@ from hepnest.significance.inputs.tables import Choice, Table
 from hepnest.significance.spectrum import Spectrum, checked_spectrum
 from hepnest.storage.text import read_text
 
-MAX_TEXT_BYTES = 50_000_000
+MAX_TEXT_BYTES, MAX_YAML_BYTES = 50_000_000, 5_000_000
+MAX_BINNED_LINES, MAX_UNBINNED_LINES = 300_000, 2_000_000
+_YAML = (".yaml", ".yml")
 _ROOT = re.compile(r"(.*?\.root(?:\.\d+)?)(?::(.*))?", re.I)
 _ADVICE = dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), "Save the sheet as CSV.")
 _ADVICE |= dict.fromkeys((".gz", ".tgz", ".zip"), "Unpack it, and give the file of one table.")
@@ -74,7 +76,7 @@ def read_contents(
     else:
         text = _text(Path(path).expanduser())
         with _naming(path):
-            found = _table(text, Path(path).suffix.lower(), decimal).contents(here, axes, column)
+            found = _table(text, Path(path).suffix.lower(), decimal, axes).contents(here, axes, column)
     for role, other in apart.items():
         found[role] = read_contents(other, {role: None}, axes or found[main].axes, column, decimal)[role]
     return found
@@ -99,14 +101,20 @@ def _from_root(path: Path, name: str, choices: dict[str, Any], axes: Axes | None
 def _text(path: Path) -> str:
     if advice := _ADVICE.get(path.suffix.lower()):
         raise HepnestError(f"Cannot read a spectrum from {path}: it must be CSV, TSV, YAML or ROOT. {advice}")
-    if path.is_file() and path.stat().st_size > MAX_TEXT_BYTES:
-        raise HepnestError(f"{path} exceeds {MAX_TEXT_BYTES / 1e6:.0f} MB. Bin its values first, or use a ROOT tree.")
+    most = MAX_YAML_BYTES if path.suffix.lower() in _YAML else MAX_TEXT_BYTES
+    if path.is_file() and path.stat().st_size > most:
+        raise HepnestError(f"{path} exceeds {most / 1e6:.0f} MB. Bin its values first, or use a ROOT tree.")
     return read_text(path, "spectrum")
 
 
-def _table(text: str, suffix: str, decimal: str | None) -> Table:
-    if suffix in (".yaml", ".yml"):
+def _table(text: str, suffix: str, decimal: str | None, axes: Axes | None) -> Table:
+    if suffix in _YAML:
         return Table(hepdata.yaml_columns(text))
+    if (n_lines := text.count("\n")) > (MAX_BINNED_LINES if axes is None else MAX_UNBINNED_LINES):
+        raise HepnestError(
+            f"it has {n_lines:,} lines. A table of bins may have {MAX_BINNED_LINES:,}, and a list of events, which "
+            f"needs edges, {MAX_UNBINNED_LINES:,}. Merge bins, or use a ROOT tree."
+        )
     rows, mark = split_rows(text, decimal)
     return Table(hepdata.csv_columns(rows, mark) if hepdata.is_hepdata(rows) else columns_of(rows, mark))
 
