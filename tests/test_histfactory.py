@@ -6,14 +6,18 @@ import socket
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from helpers import ROOT
 from scipy import stats
 from workspaces import MU, counting, every_modifier, modifier, pyhf, pyhf_model, pyhf_q0, sample, workspace
 
+from hepnest.cli.main import main
 from hepnest.errors import HepnestError
-from hepnest.significance.fitting import deviance
+from hepnest.significance.counts import Counts
+from hepnest.significance.fitting import deviance, fit
 from hepnest.significance.histfactory.discovery import workspace_p_value
 from hepnest.significance.histfactory.workspace import read_workspace
+from hepnest.significance.limits.upper import upper_limit
 
 PUBLIC = ROOT.parent / "shared" / "public-data" / "histfactory"
 
@@ -72,6 +76,40 @@ def test_the_better_of_two_optima_is_found():
     assert q0_of(spec) == pytest.approx(lowest + 2 * model.logpdf([50, 0], data)[0], abs=1e-2)
 
 
+def test_toys_find_the_better_optimum_too():
+    shift = modifier("histosys", "lopsided", {"lo_data": [64, 44, 31], "hi_data": [58, 49, 30]})
+    experiment = read_workspace(counting([0, 1, 2], [50, 40, 30], [55, 42, 30], shift)).experiment
+    toys = Counts(experiment.null().means[0], 3).draw(2000, np.random.default_rng(1))
+    scan = np.column_stack([np.zeros(2001), np.linspace(-5, 5, 2001)])
+    lowest = np.array([deviance(toy, experiment.model.means(scan), 3).min() for toy in toys])
+    assert np.mean(fit(experiment.model, toys, experiment.start, [0]).deviance > lowest + 0.01) > 0.1
+    assert np.mean(experiment.at(0, toys).deviance > lowest + 0.01) < 0.005
+
+
+@pytest.mark.parametrize(("b", "n", "exact"), [(0.5, 2, 0.090204), (340, 380, 0.017366), (0.01, 3, 1.6542e-7)])
+def test_ties_count_and_an_empty_bin_does_not(b, n, exact):
+    found = [workspace_p_value(counting([1, 0], [b, 0], [n, 0]), seed=seed, threads=1) for seed in range(4)]
+    assert abs(np.mean([(p.value - exact) / p.error for p in found])) < 3 / np.sqrt(len(found))
+
+
+def test_far_beyond_discovery_p_is_a_bound():
+    p = workspace_p_value(counting([1], [100], [900]), seed=1, threads=1)
+    assert p.is_bound and "over 12" in repr(p)
+    assert p.asymptotic.significance == pytest.approx(np.sqrt(2 * (900 * np.log(9) - 800)))
+
+
+def test_the_command(tmp_path):
+    def run(*arguments):
+        done = CliRunner().invoke(main, ["pvalue", str(path), "--json", *arguments], catch_exceptions=False)
+        return json.loads(done.stdout, parse_constant=pytest.fail)
+
+    path = tmp_path / "deficit.json"
+    path.write_text(json.dumps(counting([90], [900], [850])))
+    assert run("--plot", str(tmp_path / "tail.svg"))["value"] == 1
+    assert (tmp_path / "tail.svg").exists()
+    assert run("--expected")["significance"] == pytest.approx(np.sqrt(2 * (990 * np.log(1.1) - 90)))
+
+
 def test_the_bound_on_the_strength_does_not_cap_the_significance():
     p = workspace_p_value(counting([1], [10], [60]), seed=1, threads=1)
     assert p.strength == pytest.approx(50, rel=1e-4)
@@ -103,7 +141,7 @@ def test_every_form_of_input_and_any_threads_give_one_result(tmp_path, monkeypat
 
 
 def test_doubts_are_shown():
-    assert "not whole numbers" in repr(workspace_p_value(counting([1], [10], [10.5]), seed=1))
+    assert "not whole numbers" in repr(upper_limit(counting([1], [1000], [1000.5])))
     channels = {"a": [sample("signal", [5, 0], MU), sample("rest", [1, 1], modifier("normfactor", "k"))]}
     assert "bound of k" in repr(workspace_p_value(workspace(channels, {"a": [20, 20]}), seed=1))
 
@@ -121,6 +159,7 @@ def changed(path, value):
     [
         (counting([1, 1], [5, 0], [5, 50]), "background is 0 in bin 1 of 'region'"),
         (counting([1, 0], [5, 0], [5, 50]), "background is 0 in bin 1 of 'region'"),
+        (counting([1], [10], [20.5]), "20.5 in bin 0 of 'region' is not a whole number"),
         (counting([1], [-2], [5]), "background is -2 in bin 0"),
         (counting([1], [np.nan], [5]), "'background' in the channel 'region' is nan in bin 0"),
         (counting([1], [2], [-5]), "observation of 'region' is -5"),

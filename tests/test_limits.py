@@ -4,9 +4,11 @@ import json
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from scipy import optimize, stats
 from workspaces import counting, every_modifier, modifier, pyhf_cls
 
+from hepnest.cli.main import main
 from hepnest.errors import HepnestError
 from hepnest.significance.counts import Counts
 from hepnest.significance.histfactory.workspace import read_workspace
@@ -42,6 +44,29 @@ def test_counting_experiments_are_exact(n, b, cl):
     assert limit.method == "toys"
     assert limit.observed == pytest.approx(exact_limit(n, b, cl), rel=2e-3)
     assert limit.bands == pytest.approx([exact_limit(k, b, cl) for k in quantiles], rel=2e-3)
+
+
+@pytest.mark.parametrize("n", [0, 2])
+def test_a_bin_with_signal_alone_gives_the_limit_of_the_total(n):
+    """The first bin's share of the signal is too small to tell anything."""
+    limit = upper_limit(counting([1e-6, 1], [3, 0], [3, n]), seed=1, threads=1)
+    assert stats.poisson.cdf(n - 1, limit.observed) - 1e-3 < 0.05 < stats.poisson.cdf(n, limit.observed) + 1e-3
+
+
+def test_the_command(scan, tmp_path):
+    def run(line):
+        return CliRunner().invoke(main, ["limit", *line.split(), "--json", "--seed", "1"], catch_exceptions=False)
+
+    assert json.loads(run("3 --background 1 --signal 2").stdout)["observed"] == pytest.approx(
+        exact_limit(3, 1) / 2, 2e-3
+    )
+    table = tmp_path / "spectrum.csv"
+    np.savetxt(
+        table, np.column_stack([EDGES[:-1], EDGES[1:], COUNTS]), "%d", ",", header="low,high,events", comments=""
+    )
+    found = run(f"{table} --fit exponential2 --width 3 --masses 110,130,150,190 --luminosity 2 --efficiency 0.5")
+    assert json.loads(found.stdout)["observed"] == pytest.approx(scan.observed / 1000)
+    assert "is for a file" in run("3 --background 1 --between 1 2").stderr
 
 
 def test_high_counts_are_asymptotic_and_a_template_scales_the_limit():
@@ -142,6 +167,7 @@ def test_a_signal_at_the_median_limit_is_expected_at_about_two_sigma():
         (lambda: upper_limit(3, 1, method="toy"), "Did you mean 'toys'"),
         (lambda: upper_limit(2.5, 1), "not a whole number"),
         (lambda: upper_limit(3, -1), "negative"),
+        (lambda: upper_limit(COUNTS, BACKGROUND, widht=3), "Did you mean 'width'"),
         (lambda: upper_limit(3), "No background"),
         (lambda: upper_limit(COUNTS, BACKGROUND), "Give signal"),
         (lambda: upper_limit(every_modifier(), width=3), "width cannot be given"),

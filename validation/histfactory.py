@@ -1,4 +1,4 @@
-"""Workspaces against pyhf and against plain toys, limits from toys against a brute-force scan, and the speed of each.
+"""Workspaces against pyhf, exact tails and plain toys, limits from toys against a brute-force scan, and the speed of each.
 
 Times are CPU seconds on one thread. With --folder, the workspaces in that folder are compared too.
 """
@@ -81,6 +81,33 @@ def against_pyhf(specs):
         )
 
 
+def exact_tail(spec):
+    """A sum over all outcomes, for a workspace whose data are all counts."""
+    experiment = read_workspace(spec).experiment
+    means, q0 = experiment.null().means[0], experiment.q0(experiment.data[None])[0]
+    outcomes = np.indices(stats.poisson.isf(1e-14, means).astype(int) + 25).reshape(len(means), -1).T
+    chances = stats.poisson.pmf(outcomes, means).prod(axis=1)
+    likely = chances > 1e-8 * stats.norm.sf(q0**0.5)
+    return chances[likely] @ (experiment.q0(outcomes[likely].astype(float)) >= q0 - TIE)
+
+
+def against_exact_tails(n_seeds):
+    specs = {
+        "b = 0.5, n = 2": counting([1], [0.5], [2]),
+        "b = 10, n = 30": counting([1], [10], [30]),
+        "three bins, 2.3 events": counting([1, 1, 1], [2, 0.3, 0.01], [5, 4, 2]),
+        "a sideband with one event": counting([1], [0.25], [11], modifier("shapesys", "off", [0.25])),
+        "a free background in three bins": counting([0, 1, 3], [3, 1, 0.3], [2, 4, 11], modifier("normfactor", "k")),
+    }
+    print(f"| Workspace | Asymptotic | Exact | Mean pull of {n_seeds} seeds | Their spread |")
+    for name, spec in specs.items():
+        exact, found = exact_tail(spec), [workspace_p_value(spec, seed=seed, **QUIET) for seed in range(n_seeds)]
+        pulls = [(p.log_value - np.log(exact)) / p.log_error for p in found]
+        print(
+            f"| {name} | {found[0].asymptotic.value:.3g} | {exact:.3g} | {np.mean(pulls):.2f} | {np.std(pulls):.2f} |"
+        )
+
+
 def against_plain_toys(specs, n_toys, n_seeds):
     print(f"| Workspace | Asymptotic | {n_toys:,} plain toys | Mean of {n_seeds} seeds | Scatter over error |")
     for name, spec in specs.items():
@@ -139,7 +166,7 @@ def limits_from_toys(specs, n_toys, n_seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["pyhf", "toys", "pyhf-toys", "limits"])
+    parser.add_argument("parts", nargs="*", default=["pyhf", "exact", "toys", "pyhf-toys", "limits"])
     parser.add_argument("--folder", type=Path)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -154,6 +181,8 @@ def main():
     upper_limit(every_modifier(0.05), **QUIET), workspace_p_value(with_excess(every_modifier(), 4), **QUIET)  # warm up
     if "pyhf" in options.parts:
         against_pyhf(own | public)
+    if "exact" in options.parts:
+        against_exact_tails(50)
     if "toys" in options.parts:
         against_plain_toys(own | public, 300_000, 20)
     if "pyhf-toys" in options.parts:

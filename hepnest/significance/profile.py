@@ -1,19 +1,24 @@
 """Profile likelihood ratios for a signal strength (Cowan, Cranmer, Gross and Vitells, arXiv:1007.1727)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import softmax
 
 from hepnest.numerics.arrays import Array
+from hepnest.numerics.streams import stream
 from hepnest.significance.counts import Counts
-from hepnest.significance.fitting import Fit, Model, deviance, fit
+from hepnest.significance.fitting import Fit, Model
 from hepnest.significance.job import Job
+from hepnest.significance.optima import fit_both_sides
 from hepnest.significance.results import PValue
-from hepnest.significance.tail import tail_probability
-from hepnest.significance.tilts import Tilts
+from hepnest.significance.tail import MOST_SIGMAS, tail_probability
+from hepnest.significance.tilts import Directions, Tilts
 
 LOW_COUNTS = 100  # effective events below which the asymptotic formulas are off by more than a few percent
 TIE = 1e-6  # statistics this close are equal, since fits have a tolerance
+_ROUNDS, _SCOUTS, _DIRECTIONS = 3, 400, 40
+_TINY = 1e-12
 
 
 @dataclass(frozen=True)
@@ -30,22 +35,28 @@ class Experiment:
         """The conditional fit to each row of data."""
         start = np.array(np.broadcast_to(self.start if start is None else start, (len(data), len(self.start))))
         start[:, 0] = strength
-        return self._fit(data, start, (0, *self.held))
+        return fit_both_sides(self.model, data, start, (0, *self.held), self.two_sided)
 
     def best(self, data: Array, start: Array) -> Fit:
-        return self._fit(data, start, self.held)
+        best = fit_both_sides(self.model, data, start, self.held, self.two_sided)
+        if len(rows := np.flatnonzero(np.isinf(best.deviance))):  # only a signal can explain these: start with an event
+            start = np.broadcast_to(start, best.parameters.shape)[rows]
+            start[:, 0] = 1 / np.abs(self.model.slopes(start)[1][:, 0]).sum(axis=1)
+            again = fit_both_sides(self.model, data[rows], start, self.held, self.two_sided)
+            for column, found in zip(best, again, strict=True):
+                column[rows] = found
+        return best
 
     def q0(self, data: Array) -> Array:
         """The statistic for a discovery, which is 0 for a deficit."""
-        null = self.at(0.0, data)
-        best = self.best(data, null.parameters)
-        return np.where(best.parameters[:, 0] > 0, null.deviance - best.deviance, 0.0)
+        return self._q0_and_ascent(data)[0]
 
     def p_value(self, q0: float, job: Job) -> PValue:
         """P(q₀ or more) among toys from the background-only fit, which is where the experiment must start."""
         null = Counts(self.model.means(self.start[None])[0], self.model.n_counts)
-        alternative = self.best(self.data[None], self.start).means
-        return tail_probability(self.q0, null, q0 - TIE, job, lambda: Tilts.toward(null, alternative))
+        level = min(q0, MOST_SIGMAS**2)
+        p = tail_probability(self.q0, null, level - TIE, job, lambda: self._tilts(null, level, job))
+        return replace(p, observed=q0, is_bound=level < q0)
 
     def possible(self, data: Array) -> Array:
         """The data, less any counts in bins that have no background."""
@@ -62,17 +73,35 @@ class Experiment:
         variance = (counts * weights**2).sum(axis=1) + ((alternative - null)[:, n:] ** 2).sum(axis=1)
         return variance**3 / np.maximum((counts * weights**3).sum(axis=1), 1e-100) ** 2
 
-    def _fit(self, data: Array, start: Array, fixed: tuple[int, ...]) -> Fit:
-        best = fit(self.model, data, start, fixed)
-        for k in self.two_sided:
-            mirrored = best.parameters.copy()
-            mirrored[:, k] = np.clip(np.copysign(abs(mirrored[:, k]).clip(0.5), -mirrored[:, k]), *self.model.bounds[k])
-            rows = np.flatnonzero(np.isfinite(deviance(data, self.model.means(mirrored), self.model.n_counts)))
-            other = fit(self.model, data[rows], mirrored[rows], fixed)
-            is_better = other.deviance < best.deviance[rows] - TIE
-            for column, rival in zip(best, other, strict=True):
-                column[rows[is_better]] = rival[is_better]
-        return best
+    def _q0_and_ascent(self, data: Array) -> tuple[Array, Array]:
+        """Also half of its gradient in the data, in which the fits' own changes cancel."""
+        null = self.at(0.0, data)
+        best, n = self.best(data, null.parameters), self.model.n_counts
+        ascent = best.means - null.means
+        ascent[:, :n] = np.log((best.means[:, :n] + _TINY) / (null.means[:, :n] + _TINY)).clip(-2)
+        return np.where(best.parameters[:, 0] > 0, null.deviance - best.deviance, 0.0), ascent
+
+    def _tilts(self, null: Counts, q0: float, job: Job) -> Tilts:
+        """Tilts up the gradients of q₀ at typical toys in the tail, which are found in rounds.
+
+        Nuisance parameters curve the tail's edge, so that the observed data may lie far from where most of it is.
+        """
+
+        def tilts(ascents: Array, sigmas: float) -> Tilts:
+            return Tilts.of(null, Directions.of(null, ascents), np.full(len(ascents), max(sigmas, 1.4)))
+
+        ascents, sigmas = self._q0_and_ascent(self.data[None])[1], np.sqrt(q0)
+        for turn in range(_ROUNDS):
+            rng, proposal = stream(job.seed, "tilts", turn), tilts(ascents, sigmas)
+            toys = proposal.draw(_SCOUTS, rng)
+            found = job.runner.map(self._q0_and_ascent, np.split(toys, 4), "Finding the tail")
+            values, tried = map(np.concatenate, zip(*found, strict=True))
+            if len(hits := np.flatnonzero(values >= q0 - TIE)):
+                # Weights are flattened, so that lesser parts of the tail keep some directions.
+                chosen = rng.choice(hits, _DIRECTIONS, p=softmax(0.7 * proposal.log_weights(toys[hits])))
+                ascents = np.vstack([ascents[::3], tried[chosen]])
+            sigmas += np.clip(np.sqrt(q0) - np.sqrt(np.quantile(values.clip(0), 0.65)), -0.5, 1)  # 35% in the tail
+        return tilts(ascents, sigmas)
 
 
 def q_tilde(strength: float | Array, conditional: Array, best: Fit) -> Array:

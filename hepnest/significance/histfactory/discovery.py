@@ -2,7 +2,7 @@
 
 import math
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -72,13 +72,13 @@ def workspace_p_value(
     job = Job.of(rtol, seed, threads, progress)
     read = read_workspace(workspace, measurement)
     experiment = read.experiment
-    read.check_possible()
+    read.check_counts()
     q0, best = float(experiment.q0(experiment.data[None])[0]), experiment.best(experiment.data[None], experiment.start)
     if not math.isfinite(q0):
         raise HepnestError("The background-only model cannot give the observed data.")
     origin = ["Toys come from the background-only fit to the data."] if len(read.parameters) > 1 else []
     return WorkspacePValue(
-        **vars(replace(experiment.p_value(q0, job), observed=q0)),
+        **vars(experiment.p_value(q0, job)),
         q0=q0,
         strength=float(best.parameters[0, 0]),
         asymptotic=PValue.exact(log_p_of(math.sqrt(q0)), "asymptotic"),

@@ -9,6 +9,7 @@ from hepnest.errors import HepnestError
 from hepnest.numerics.arrays import Array, floats, integers
 from hepnest.significance.histfactory.model import HistFactory, Sample, tabulate
 from hepnest.significance.histfactory.reading import Parsed, parse
+from hepnest.significance.optima import fit_both_sides
 from hepnest.significance.profile import Experiment
 
 _BEND = 0.1  # in standard deviations of the counts
@@ -37,14 +38,19 @@ class Workspace:
         """What a reader of any result should know."""
         bounds, null = self.experiment.model.bounds, self.experiment.start
         is_whole = not (self.experiment.data[: len(self.bins)] % 1).any()
-        notes = [] if is_whole else ["CAUTION: the observed counts are not whole numbers, so they are not real data."]
+        notes = [] if is_whole else ["The observed counts are not whole numbers, so they are not real data."]
         pinned = [self.parameters[k] for k in range(1, len(null)) if null[k] in bounds[k] and abs(null[k]) > 1e-9]
         if pinned:
             notes.append(f"CAUTION: the background-only fit stops at the bound of {', '.join(pinned[:5])}.")
         return notes
 
-    def check_possible(self) -> None:
-        """A count with no background allows a limit, but its p-value would be 0."""
+    def check_counts(self) -> None:
+        """What allows a limit, but no p-value: Asimov data, and a count with no background."""
+        for i in np.flatnonzero(self.experiment.data[: len(self.bins)] % 1)[:1]:
+            raise HepnestError(
+                f"The count {self.experiment.data[i]:.12g} in {self.bins[i]} is not a whole number. "
+                "For Asimov data, ask for the expected significance: hepnest pvalue --expected."
+            )
         for i in np.flatnonzero(self.experiment.data != self.experiment.possible(self.experiment.data))[:1]:
             raise HepnestError(
                 f"The background is 0 in {self.bins[i]}, where the count is {self.experiment.data[i]:g}. "
@@ -74,7 +80,10 @@ def read_workspace(source: Any, measurement: str | None = None) -> Workspace:
     _check_rates(model, data, start, bins, free[0].name)
     experiment = Experiment(model, data, start)
     experiment = replace(experiment, two_sided=_two_sided(experiment, samples))
-    experiment = replace(experiment, start=experiment.null().parameters[0])
+    # This fit gives the toys, and the observed q₀ would be too large if it missed the best optimum.
+    possible = experiment.possible(data)[None]
+    null = fit_both_sides(model, possible, experiment.null().parameters, (0,), experiment.two_sided, thorough=True)
+    experiment = replace(experiment, start=null.parameters[0])
     return Workspace(experiment, parsed.measurement, [each.label for each in free], bins)
 
 

@@ -25,6 +25,7 @@ from hepnest.significance.limits.signals import (
     spread_rows,
 )
 from hepnest.significance.profile import TIE, Experiment
+from hepnest.significance.tail import MOST_SIGMAS
 
 _BLOCK, _N_BLOCKS = 250, 16  # toys with a signal, for the median
 
@@ -97,7 +98,8 @@ def expected_significance(
         notes.add("Signal events in bins with no background are left out.")
     null = experiment.at(0.0, asimov, signals.starts)
     asymptotic = np.sqrt(null.deviance)
-    by_toys = needs_toys(method, experiment.effective_events(null.means, asimov)) & (asymptotic > 1e-3)
+    by_toys = needs_toys(method, experiment.effective_events(null.means, asimov))
+    by_toys &= (asymptotic > 1e-3) & (asymptotic < MOST_SIGMAS - 1)
     values, errors = asymptotic.copy(), np.zeros(len(truths))
     work = functools.partial(_by_toys, experiment, asimov, null.parameters, job)
     rows = np.flatnonzero(by_toys)

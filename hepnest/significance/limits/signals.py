@@ -1,5 +1,6 @@
 """What limits and expected significances are asked about: a workspace, a counting experiment, a template or a scan."""
 
+import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -57,6 +58,9 @@ def signals_of(observed: Any, background: Any, measurement: str | None, options:
             raise HepnestError(f"A workspace holds its whole model, so {name} cannot be given with it.")
         read = read_workspace(observed, measurement)
         return Signals(read.experiment, read.experiment.start[None], read.parameters[0], read)
+    known = list(inspect.signature(Search.of).parameters)
+    for name in options.keys() - known:
+        raise HepnestError(f"There is no option '{name}'. {suggestion(name, known)}")
     if measurement is not None:
         raise HepnestError("Only a workspace has measurements.")
     search, total = _search(observed, background, options)

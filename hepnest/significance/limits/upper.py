@@ -40,8 +40,9 @@ def upper_limit(
     upper_limit(counts, background, signal=template)         # on the factor in front of the template
     upper_limit(counts, edges=edges, fit="dijet", width=50)  # on the yield at each mass
 
-    A spectrum takes the arguments of `resonance_search`. The method "auto" uses toys where the counts under the signal
-    are low, and the asymptotic formulas elsewhere. `rtol` is the error allowed on an observed limit from toys.
+    A spectrum takes the arguments of `resonance_search`, but a given background stays fixed unless `fit` says
+    otherwise. The method "auto" uses toys where the counts under the signal are low, and the asymptotic formulas
+    elsewhere. `rtol` is the error allowed on an observed limit from toys.
     """
     if not 0.5 < finite_number("cl", cl) <= 0.9999:
         raise HepnestError(f"cl must be above 0.5 and at most 0.9999, such as 0.95, not {cl:g}.")
