@@ -13,9 +13,10 @@ from hepnest.beams.hermite import basis, interval, knot_slopes
 from hepnest.beams.lhapdf_files import read_member
 from hepnest.errors import HepnestError
 from hepnest.numerics.arrays import Array, Floats1, Floats2, Ints1, floats
+from hepnest.numerics.elementary import log
 from hepnest.numerics.jit import kernel, subroutine
-from hepnest.numerics.memory import gather, load, read_column, store, workspace
-from hepnest.numerics.simd import LANES, Mask, Pack, maximum, splat, where
+from hepnest.numerics.memory import gather, load, read_column, store, workspace, write_column
+from hepnest.numerics.simd import LANES, Mask, Pack, any_lane, maximum, splat, where
 
 DEFAULT_SET = "NNPDF23_lo_as_0130_qed"
 COLUMNS = {pdg: column for column, pdg in enumerate((-6, -5, -4, -3, -2, -1, 21, 1, 2, 3, 4, 5, 6, 22))}
@@ -40,7 +41,8 @@ class PDF:
         self.n_members, self._folder = self._info.get("NumMembers", 1), folder
         self._is_named, self._number = is_named, number
         self._floor = _FLOORS.get(self._info.get("ForcePositive", 0), -math.inf)
-        self._log_x, self._log_q2 = np.log(subgrids[0].x), 2 * np.log(np.concatenate([grid.q for grid in subgrids]))
+        self._log_x = _logarithms(subgrids[0].x, 1)[0]
+        self._log_q2 = _logarithms(np.concatenate([grid.q for grid in subgrids]), 2)[0]
         self._is_linear = np.concatenate([np.full(len(grid.q), float(len(grid.q) == 2)) for grid in subgrids])
         values = np.concatenate([_in_columns(grid.pdg, grid.xf) for grid in subgrids], axis=1)
         by_x = [values, knot_slopes(self._log_x, values)]
@@ -72,10 +74,11 @@ class PDF:
 
     def all_xf(self, x: Array, q: Array, only: Array = _ALL) -> Array:
         """(n,) and (n,) -> (n, `COLUMNS` and padding). With `only` one column for each point, that comes first."""
-        log_x, log_q2 = np.log(x), 2 * np.log(q)
+        log_x, is_inside_x = _logarithms(x, 1, self._log_x[0])
+        log_q2, is_inside_q = _logarithms(q, 2, self._log_q2[0], self._log_q2[-1])
         xf = self._interpolated(log_x, log_q2, self._floor, only)
-        outside = np.flatnonzero((log_x < self._log_x[0]) | (log_q2 < self._log_q2[0]) | (log_q2 > self._log_q2[-1]))
-        if len(outside):
+        if not (is_inside_x and is_inside_q):
+            outside = (log_x < self._log_x[0]) | (log_q2 < self._log_q2[0]) | (log_q2 > self._log_q2[-1])
             beyond = np.maximum(self._extrapolated(log_x[outside], log_q2[outside]), self._floor)
             xf[outside] = np.take_along_axis(beyond, only[outside, None], axis=1) if len(only) else beyond
         return xf
@@ -117,6 +120,22 @@ class PDF:
             edges = [at(np.full(len(log_x), knot))[small] for knot in self._log_x[:2]]
             xf[small] = _straight_on(log_x[small], self._log_x[:2], *edges)
         return xf
+
+
+def _logarithms(values: Array, power: float, low: float = -math.inf, high: float = math.inf) -> tuple[Array, bool]:
+    """Of a power of the values, and whether all are in that range. Knots come here too, to round alike."""
+    logs = np.empty(len(values))
+    return logs, _take_logarithms(floats(values), power, low, high, logs)
+
+
+@kernel
+def _take_logarithms(values: Floats1, power: float, low: float, high: float, logs: Floats1) -> bool:
+    excess = splat(0.0)
+    for row in range(0, len(values), LANES):
+        found = power * log(read_column(values, row, 0))
+        write_column(logs, row, 0, found)
+        excess = maximum(excess, maximum(low - found, found - high))
+    return not any_lane(excess > 0.0)
 
 
 def _in_columns(pdg: list[int], xf: Array) -> Array:

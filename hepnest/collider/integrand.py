@@ -25,6 +25,7 @@ class _Evaluated(NamedTuple):
     alpha_s: Array
     luminosity: Array
     flavours: Array
+    densities: Array  # of those flavours
 
 
 class SubprocessIntegrand:
@@ -74,8 +75,8 @@ class SubprocessIntegrand:
         return values
 
     def laboratory(self, points: Array) -> tuple[Partons, Array]:
-        beams, extras = self._setup.beams, points[:, -1]
-        partons = beams.partons(points[:, 0, 0], extras[:, SPLIT], extras[:, ORIENTATION])
+        beams = self._setup.beams
+        partons = beams.partons(points, SPLIT, ORIENTATION)
         return partons, beams.laboratory(points, len(self.collision.masses), partons)
 
     def events(self, points: Array, weights: Array, rng: np.random.Generator) -> EventBatch:
@@ -134,12 +135,15 @@ class SubprocessIntegrand:
                 else amplitude.coupling_ratio(points, found.alpha_s, setup.alpha_s(k * found.mu_r, pdf))
             )
 
-        densities = functools.cache(
-            lambda k, pdf: self._luminosity.of_chosen(partons, found.flavours, pdf, k * found.mu_f)
-        )
+        @functools.cache
+        def densities(k: float, pdf: PDF | None) -> Array | float:
+            if k == 1 and pdf is setup.pdf:
+                return 1.0
+            return self._luminosity.of_chosen(partons, found.flavours, pdf, k * found.mu_f) / found.densities
+
         ratios = np.empty((len(setup.variations), len(points)))
         for row, (_, mu_r, mu_f, pdf) in enumerate(setup.variations):
-            ratios[row] = coupling(mu_r, pdf) * densities(mu_f, pdf) / densities(1.0, setup.pdf)
+            ratios[row] = coupling(mu_r, pdf) * densities(mu_f, pdf)
         return ratios.T
 
     def _bias_at(self, momenta: Array) -> Array | float:

@@ -21,17 +21,18 @@ class Luminosity:
             for turned in range(len(beams.hadrons)):
                 self._columns[turned, :, beam] = [_column(f.pdg[beam ^ turned], beams.pdg[beam]) for f in flavours]
 
-    def __call__(self, partons: Partons, uniforms: Array, pdf: PDF | None, mu_f: Array) -> tuple[Array, Array]:
-        """The luminosity, and the flavours that each uniform number picks.
+    def __call__(self, partons: Partons, uniforms: Array, pdf: PDF | None, mu_f: Array) -> tuple[Array, Array, Array]:
+        """The luminosity, the flavours that each uniform number picks, and `of_chosen` for them.
 
         Flavours are picked by |f₁f₂| and give the point their sign, so negative densities need no more care.
         """
-        values, chosen = np.empty(len(mu_f)), np.empty(len(mu_f), dtype=int)
+        values, chosen, products = np.empty(len(mu_f)), np.empty(len(mu_f), dtype=int), np.empty(len(mu_f))
         first, second = (
             pdf.all_xf(partons.x[:, k], mu_f) if pdf and k in self._hadrons else np.ones((len(mu_f), 1)) for k in (0, 1)
         )
-        _pick(first, second, partons.is_turned, floats(uniforms), self._columns, self._shares, values, chosen)
-        return values * partons.density, chosen
+        choices = self._columns, self._shares
+        _pick(first, second, partons.is_turned, partons.density, floats(uniforms), *choices, values, chosen, products)
+        return values, chosen, products
 
     def of_chosen(self, partons: Partons, chosen: Array, pdf: PDF | None, mu_f: Array) -> Array:
         """The product of the parton densities of those flavours alone."""
@@ -49,8 +50,8 @@ def _column(parton: int, hadron: int) -> int:
 
 
 @inline
-def _term(first: Array, second: Array, columns: Array, shares: Array, k: int) -> float:
-    return shares[k] * first[columns[k, 0]] * second[columns[k, 1]]
+def _product(first: Array, second: Array, columns: Array, k: int) -> float:
+    return first[columns[k, 0]] * second[columns[k, 1]]
 
 
 @kernel
@@ -58,19 +59,22 @@ def _pick(
     first: Floats2,
     second: Floats2,
     is_turned: Floats1,
+    density: Floats1,
     uniforms: Floats1,
     columns: Ints3,
     shares: Floats2,
     values: Floats1,
     chosen: Ints1,
+    products: Floats1,
 ) -> None:
     for row in range(len(uniforms)):
-        tables = first[row], second[row], columns[int(is_turned[row])], shares[int(is_turned[row])]
+        tables, share = (first[row], second[row], columns[int(is_turned[row])]), shares[int(is_turned[row])]
         total = 0.0
         for k in range(shares.shape[1]):
-            total += abs(_term(*tables, k))
+            total += abs(share[k] * _product(*tables, k))
         left, picked = uniforms[row] * total, 0
         for k in range(shares.shape[1] - 1):
-            left -= abs(_term(*tables, k))
+            left -= abs(share[k] * _product(*tables, k))
             picked += left >= 0.0
-        chosen[row], values[row] = picked, -total if _term(*tables, picked) < 0.0 else total
+        chosen[row], products[row] = picked, _product(*tables, picked)
+        values[row] = density[row] * (-total if share[picked] * products[row] < 0.0 else total)
