@@ -4,6 +4,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
@@ -45,6 +46,14 @@ def test_runner_keeps_order_and_abandons_unneeded_blocks():
         assert [next(results) for _ in range(6)] == list(range(6))
 
 
+def test_a_slow_block_does_not_hold_up_a_list():
+    last_is_done = threading.Event()
+    done = Runner(threads=2).map(
+        lambda k: last_is_done.set() if k == 19 else k or last_is_done.wait(60), list(range(20)), ""
+    )
+    assert done == [True, *range(1, 19), None]
+
+
 def test_progress_goes_to_standard_error(capsys):
     hepnest.Process("e+ e- > mu+ mu-", sqrt_s=10).generate(10, progress=True)
     printed = capsys.readouterr()
@@ -63,7 +72,7 @@ def test_cache_notices_a_change_in_a_callee_and_says_when_it_compiles(tmp_path):
     shutil.copytree(ROOT / "hepnest", tmp_path / "hepnest", ignore=shutil.ignore_patterns("__pycache__"))
     code = (
         "import numpy as np; from hepnest.sampling.density import *;"
-        "print(CubeDensity(Grids.uniform(1)).evaluate(np.full((1, 1), 0.5))[0])"
+        "print(CubeDensity(Grids(Grids.uniform(1).table ** 2)).evaluate(np.full((1, 1), 0.5))[0])"
     )
 
     def run():

@@ -9,10 +9,14 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+import numpy as np
+
 from hepnest.errors import whole_number
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_SPARE_IF_KEPT = 256  # results that are all kept take no more memory by waiting
 
 
 class _Worker(threading.local):
@@ -34,24 +38,29 @@ class Runner:
     def __init__(self, threads: int | None = None, progress: bool | None = None) -> None:
         self.threads = _usable_cores() if threads is None else whole_number("threads", threads)
         self.shows_progress = _is_interactive() if progress is None else progress
+        # Once glibc has freed an array this large it keeps smaller ones for reuse, and blocks stop faulting pages in.
+        np.empty(30 * 2**20, dtype=np.uint8)
 
     @contextlib.contextmanager
-    def results(self, block: Callable[[T], R], keys: Iterable[T]) -> Iterator[Iterator[R]]:
-        """`block(key)` for each key, which may never end. Leaving the context abandons the rest."""
+    def results(self, block: Callable[[T], R], keys: Iterable[T], spare: int = 1) -> Iterator[Iterator[R]]:
+        """`block(key)` for each key, which may never end. Leaving the context abandons the rest.
+
+        `spare` results may wait for an earlier one before a thread has to.
+        """
         if self.threads == 1:
             yield map(block, keys)
             return
         cancelled = threading.Event()
         pool = ThreadPoolExecutor(self.threads, initializer=lambda: setattr(_worker, "cancelled", cancelled))
         try:
-            yield _in_order(pool, block, keys, ahead=self.threads + 1)
+            yield _in_order(pool, block, keys, ahead=self.threads + spare)
         finally:
             cancelled.set()
             pool.shutdown(cancel_futures=True)
 
     def map(self, block: Callable[[T], R], keys: list[T], label: str) -> list[R]:
         done: list[R] = []
-        with self.progress(label, len(keys)) as show, self.results(block, keys) as results:
+        with self.progress(label, len(keys)) as show, self.results(block, keys, _SPARE_IF_KEPT) as results:
             for result in results:
                 check_cancelled()  # this may itself be a block of a larger job
                 done.append(result)
