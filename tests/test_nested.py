@@ -13,7 +13,7 @@ from hepnest.sampling.insertion import InsertionTest
 from hepnest.sampling.likelihood import Likelihood
 from hepnest.sampling.moves.choice import MOVES, ChosenMove
 from hepnest.sampling.moves.slices import SliceMove
-from hepnest.sampling.nested import Points, converged, nested_run, reached
+from hepnest.sampling.nested import Points, compress, converged, from_prior, nested_run, reached
 from hepnest.sampling.priors import as_prior
 
 
@@ -54,6 +54,39 @@ def test_insertion_test_passes_a_sound_move_and_fails_a_greedy_one():
 
     record = nested_run(lambda n, rng: sound.draw(2, n, rng), greedy, converged(1e-3), np.random.default_rng(0), 500)
     assert InsertionTest.of(record).p_value < 1e-6
+
+
+@pytest.mark.parametrize("patience", [1, 100])
+def test_filled_batches_are_fewer_and_leave_the_steps_as_they_are(patience):
+    def moved(least_batch):
+        def on_a_ridge(x):
+            sizes.append(len(x))
+            return -np.abs(x[:, 0] - 0.5)
+
+        rng, n, sizes = np.random.default_rng(least_batch), 20_000, []
+        move = SliceMove(on_a_ridge, n_steps=2, patience=patience, least_batch=least_batch)
+        starts = Points(np.tile([0.52, 0.1], (n, 1)), np.full(n, -0.02))
+        pool = np.random.default_rng(0).random((64, 2))
+        ends, n_calls = move(starts, np.full(n, -0.03), pool, np.full(n, len(pool)), rng)
+        assert n_calls == sum(sizes)
+        np.testing.assert_array_equal(
+            ends.log_l[ends.states[:, 0] != 0.52], on_a_ridge(ends.states[ends.states[:, 0] != 0.52])
+        )
+        return ends.states, len(sizes)
+
+    (single, many_batches), (filled, few_batches) = moved(0), moved(100_000)
+    assert few_batches < many_batches
+    assert stats.ks_2samp(single, filled).pvalue.min() > 1e-3
+
+
+def test_the_live_points_may_change_in_number():
+    def log_z_pull(seed):
+        move, rng = SliceMove(gaussian, n_steps=6), np.random.default_rng(seed)
+        first = from_prior(lambda n, rng: move.draw(2, n, rng), rng, 400)
+        record = compress(first, move, converged(1e-2), rng, lambda run: 50 if len(run.dead) % 4 == 2 else 400)
+        return record.evidence[0] / record.evidence[1]
+
+    assert_honest([log_z_pull(seed) for seed in range(100)])
 
 
 def draw_coins(n, rng):

@@ -40,7 +40,7 @@ class Unteachable(CubeDensity):
 def test_dead_points_widen_the_error_when_a_proposal_misses_a_peak():
     integrand = Function(lambda x: 1 + 1e-3 / np.pi / (((x - 0.3) ** 2).sum(axis=1) / 1e-5 + 1e-7) ** 2 * 1e1)
     exact = 1 + 1e-2 * 1e-5 / 1e-7
-    effort = Effort(n_first=10_000, n_live=500, n_steps=6, tolerance=1e-3, min_rounds=2)
+    effort = Effort(n_first=10_000, n_live=500, n_steps=6, tolerance=1e-3, trial_rounds=2)
     integrator = Integrator([Part(integrand, [Unteachable(Grids.uniform(2))], effort)])
     estimate = integrator.integrate(0.5, "importance", seed=0, runner=Runner(1))
     assert "missed" in estimate.caveat

@@ -1,6 +1,6 @@
 """Gluon scattering against the table of Yallup, Janßen, Schumann and Handley (arXiv:2205.02030).
 
-Every count of calls includes exploration and training, and points that fail the cuts. The nested runs take tens of
+Every count of calls includes exploration and training, and points that fail the cuts. The nested runs take
 millions of calls.
 """
 
@@ -68,7 +68,7 @@ def against_nested(text, paper, threads):
         with_error(*in_nb(sigma)),
         f"{sigma.n_calls:,}",
         f"{paper.nested_events_per_call:.1%}",
-        f"{dead_point_events_per_call(process):.1%}",
+        f"{dead_point_events_per_call(process):.2%}",
     ]
     return cells, abs(pull(in_nb(sigma), paper.nested)) < 3
 
@@ -76,7 +76,7 @@ def against_nested(text, paper, threads):
 def dead_point_events_per_call(process):
     """The dead points of one run that survive unweighting, with a slice step for each dimension."""
     ((integrand, (rambo, *_), effort, _),) = process._generator.integrator.parts
-    effort = effort._replace(n_first=1000, n_live=1000, n_steps=rambo.n_dim)
+    effort = effort._replace(n_first=10_000, n_live=1000, n_steps=rambo.n_dim, spares_calls=True)
     record = guarded_run(Proposal(integrand, rambo), effort, np.random.default_rng(1))
     return 1 / record.posterior_weights.max() / record.n_calls
 

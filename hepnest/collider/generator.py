@@ -158,6 +158,7 @@ class Generator:
         parts = self.event_integrator.parts
         batches = [parts[k].integrand.events(harvest.points, harvest.weights, rng) for k, harvest in found.items()]  # type: ignore[attr-defined]
         batch = EventBatch.joined(batches, self.n_legs)
+        del batches  # one copy fewer at the peak
         return batch[rng.permutation(len(batch))]
 
 

@@ -17,7 +17,9 @@ from hepnest.sampling.proposal import Integrand
 
 # Channels already flatten every propagator, which leaves the nested run only cuts, PDFs and numerators to find.
 # Its points stay close to their parents, so repeated fits would learn their noise.
-_THROUGH_CHANNELS = Effort(n_first=2048, n_live=256, n_steps=1, tolerance=0.1, min_rounds=2, patience=3, nats_per_fit=5)
+_THROUGH_CHANNELS = Effort(
+    n_first=2048, n_live=256, n_steps=1, tolerance=0.1, trial_rounds=2, patience=3, nats_per_fit=5
+)
 
 
 def unknown_part(integrand: Integrand, collision: Collision) -> Part:
@@ -30,7 +32,7 @@ def unknown_part(integrand: Integrand, collision: Collision) -> Part:
     return Part(
         integrand,
         densities,
-        Effort(n_first=2**17, n_live=1024, n_steps=flat.n_dim + 3, tolerance=1e-4, min_rounds=9, second_looks=4),
+        Effort(n_first=2**17, n_live=1024, n_steps=flat.n_dim + 3, tolerance=1e-4, trial_rounds=9, second_looks=4),
     )
 
 
@@ -42,7 +44,7 @@ def part_of(integrand: SubprocessIntegrand, lesson: Lesson | None = None) -> Par
         return Part(integrand, [FlatDensity.of(collision)], _THROUGH_CHANNELS)
     density = channels(collision, diagrams, integrand.species)
     if lesson and (taught := density.taught_by(lesson.density)):
-        return Part(integrand, [taught], _THROUGH_CHANNELS._replace(min_rounds=1), lesson)
+        return Part(integrand, [taught], _THROUGH_CHANNELS._replace(trial_rounds=1), lesson)
     return Part(integrand, [density], _THROUGH_CHANNELS)
 
 

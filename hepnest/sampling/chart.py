@@ -66,6 +66,8 @@ class Chart:
 
 
 def is_inside(points: Array) -> Array:
+    if points.min(initial=0.5) > 0 and points.max(initial=0.5) < 1:  # far faster than going by rows
+        return np.ones(len(points), dtype=bool)
     return np.asarray(((points > 0) & (points < 1)).all(axis=1))
 
 

@@ -1,5 +1,6 @@
 """The one interface of learned densities, and its simplest form."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol, Self
@@ -60,12 +61,14 @@ class CubeDensity:
         return 2e-8 * self.n_dim
 
     def draw(self, cube: Array) -> Array:
+        if self._is_flat:
+            return cube.copy()
         points = np.empty_like(cube)
         _draw(self.grids.table, cube, points)
         return points
 
     def evaluate(self, points: Array) -> Array:
-        return self._visit(points, np.empty(0), np.empty((0, 0)))
+        return np.ones(len(points)) if self._is_flat else self._visit(points, np.empty(0), np.empty((0, 0)))
 
     def fit(self, points: Array, weights: Array) -> "CubeDensity":
         tallies = self.grids.new_tallies()
@@ -77,6 +80,10 @@ class CubeDensity:
 
     def restored(self, state: Mapping[str, Array]) -> "CubeDensity":
         return CubeDensity(Grids(state["grids"]))
+
+    @functools.cached_property
+    def _is_flat(self) -> bool:
+        return bool(self.grids.is_flat.all())
 
     def _visit(self, points: Array, weights: Array, tallies: Array) -> Array:
         densities = np.empty(len(points))

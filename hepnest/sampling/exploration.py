@@ -9,7 +9,7 @@ import numpy as np
 from hepnest.errors import DivergenceError, HepnestError
 from hepnest.numerics.arrays import Array
 from hepnest.sampling.moves.slices import PATIENT, SliceMove
-from hepnest.sampling.nested import Progress, Stop, converged, nested_run
+from hepnest.sampling.nested import Progress, Stop, compress, converged, from_prior
 from hepnest.sampling.proposal import Proposal
 from hepnest.sampling.record import Record
 
@@ -17,6 +17,9 @@ _MAX_COMPRESSION = 150.0  # nats
 _RESOLVABLE_COMPRESSION = 30.0  # a plateau that is smaller than this is made by rounding
 _FAR_ABOVE = 10.0
 _FEWEST_POINTS = 4
+_BULK = 0.1  # the bulk is past once the live points could add no more than this share
+_THINNING = 8
+_BATCH = 4096  # points that stay in the cache
 _MAX_DEAD_POINTS = 20_000
 
 
@@ -25,10 +28,11 @@ class Effort(NamedTuple):
     n_live: int
     n_steps: int
     tolerance: float
-    min_rounds: int  # of training
+    trial_rounds: int  # of training, before any job asks for more
     patience: int = PATIENT
     second_looks: int = 0  # the most
     nats_per_fit: float = 1.25  # of the run's information, for each further fit to its dead points
+    spares_calls: bool = False  # at the price of many small batches
 
 
 class DeadPoints(NamedTuple):
@@ -76,7 +80,9 @@ def look_again(
     def stop(progress: Progress) -> bool:
         return converged(10 * effort.tolerance)(progress) or -progress.log_volume > _RESOLVABLE_COMPRESSION
 
-    record = _run(SliceMove(log_weights, effort.n_steps), flat, stop, effort, rng)
+    # No thinning here: these weights have no bulk to get past, and fewer points missed half as many peaks again.
+    move = SliceMove(log_weights, effort.n_steps, least_batch=trained.least_batch)
+    record = compress(_first_points(move, flat, effort, rng), move, stop, rng, effort.n_live)
     heavy = np.flatnonzero(record.log_l > np.log(_FAR_ABOVE * ceiling))
     masses, n_calls = np.zeros(len(record.log_l)), known.n_calls + record.n_calls + len(heavy)
     assert record.states is not None
@@ -94,17 +100,22 @@ def look_again(
 
 def guarded_run(proposal: Proposal, effort: Effort, rng: np.random.Generator) -> Record:
     """A nested run on |weight| that refuses a divergent integral."""
+
+    def n_live(progress: Progress) -> int:
+        """Past the bulk, a run only watches for a peak or a divergence. Few points do that, until they find one."""
+        return effort.n_live // _THINNING if converged(_BULK)(progress) else effort.n_live
+
+    move = proposal.move(effort.n_steps, effort.patience, effort.spares_calls)
     stop = _refusing_divergence(converged(effort.tolerance))
-    record = _run(proposal.move(effort.n_steps, effort.patience), proposal, stop, effort, rng)
+    record = compress(_first_points(move, proposal, effort, rng), move, stop, rng, n_live)
     if record.n_live[0] < _FEWEST_POINTS:
         raise too_sparse()
     return record
 
 
-def _run(move: SliceMove, proposal: Proposal, stop: Stop, effort: Effort, rng: np.random.Generator) -> Record:
-    return nested_run(
-        functools.partial(move.draw, proposal.density.n_dim), move, stop, rng, effort.n_live, effort.n_first
-    )
+def _first_points(move: SliceMove, proposal: Proposal, effort: Effort, rng: np.random.Generator) -> Progress:
+    draw = functools.partial(move.draw, proposal.density.n_dim)
+    return from_prior(draw, rng, effort.n_live, effort.n_first, batch=_BATCH)
 
 
 def _dead_points(proposal: Proposal, record: Record, masses: Array, rng: np.random.Generator) -> list[DeadPoints]:

@@ -19,7 +19,7 @@ from hepnest.sampling.training import Stage
 from hepnest.sampling.unweighting import MAX_KINSHIP, Harvest, unweighted_points, weighted_points
 
 _WORST_RTOL = 0.01  # of the integral that comes with the events, unless they are so few that they cannot tell
-_MAX_BLOCK_EVENTS = 20_000  # bounds the memory of each thread
+_MAX_BLOCK_EVENTS = 40_000  # bounds the memory of each thread
 _MAX_SURPLUS = 10  # times the events asked for, made only to thin out families
 
 

@@ -27,7 +27,7 @@ from hepnest.storage.archive import Tree
 DEFAULT_RTOL = {"importance": 1e-3, "nested": 1e-2}
 _TRAINING_SHARE = 0.4  # of the calls that the job itself will need
 _TRAINING_SCALE = 350
-_BLOCK_SECONDS = 0.25
+_BLOCK_SECONDS = 0.75  # each block pays for a few small batches, in which threads wait on each other
 _SPARSE = 1e-3  # a share of allowed points, below which a part with none may simply have been missed
 _NEGLIGIBLE = 1e-3  # a share of the integral that further rounds of draws can be left to find
 _GOOD_ENOUGH = 0.6  # a merit that no other density need be tried against
@@ -101,7 +101,7 @@ class Integrator:
     def plan(self, draws_needed: Callable[[list[Stage]], Array], runner: Runner) -> Plan:
         """Train each part for as long as that pays, given the draws that a job needs from each."""
         self._explore(runner)
-        rounds = {index: self.parts[index].effort.min_rounds - 1 for index in self._trainings}
+        rounds = {k: self._last_trial_round(k, found.training, found.choice) for k, found in self._trainings.items()}
 
         def stage(index: int, threads: int = 1) -> Stage:
             return self._trainings[index].training.stage(rounds[index], threads)
@@ -122,7 +122,8 @@ class Integrator:
                     break
                 rounds.update({index: rounds[index] + 1 for index in pending})
                 train = functools.partial(stage, threads=math.ceil(runner.threads / len(pending)))
-                with runner.results(train, pending) as trained:
+                pending.sort(key=lambda index: -self._trainings[index].training.cost_of(rounds[index]))
+                with runner.results(train, pending, spare=len(pending)) as trained:
                     list(trained)
                 show(max(rounds.values()))
         if not any(s.occupancy for s in stages):
@@ -170,11 +171,14 @@ class Integrator:
             training = Training(Proposal(integrand, density), exploration, (self._learning_seed, index, k))
             if not lesson:
                 training.fit_dead_points(effort.nats_per_fit)
-            tried.append((training.stage(effort.min_rounds - 1), training, k))
-            if max(stage.merit for stage, *_ in tried) > _GOOD_ENOUGH * _LATER_DENSITY**k:
+            tried.append((training.stage(self._last_trial_round(index, training, k)), training, k))
+            if max(stage.merit for stage, *_ in tried) > _good_merit(k):
                 break
         *others, (_, best, choice) = sorted(tried, key=lambda entry: entry[0].merit)
         return _Learned(best, choice, sum(stage.n_calls - exploration.n_calls for stage, *_ in others))
+
+    def _last_trial_round(self, index: int, training: Training, choice: int) -> int:
+        return training.last_trial_round(self.parts[index].effort.trial_rounds, _good_merit(choice))
 
     def _importance(self, rtol: float, seed: int, runner: Runner) -> Estimate:
         def draws_needed(stages: list[Stage]) -> Array:
@@ -198,6 +202,10 @@ class Integrator:
         return estimate
 
 
+def _good_merit(choice: int) -> float:
+    return _GOOD_ENOUGH * _LATER_DENSITY**choice
+
+
 def _worth_training(needed: float, spread: float) -> float:
     """The calls to spend. What a fit leaves to gain falls as their inverse, so the best number grows as a root."""
     return min(_TRAINING_SHARE * needed, _TRAINING_SCALE * spread * math.sqrt(needed))
@@ -209,8 +217,7 @@ def _in_proportion(sizes: list[float]) -> Array:
 
 def _block_size(needed: float, cost: float) -> int:
     check_reachable(needed)
-    largest = max(_BLOCK_SECONDS / cost, 2048)
-    return int(min(max(1.02 * needed / 8, 16_384), largest))
+    return int(min(max(1.02 * needed / 8, 16_384), max(_BLOCK_SECONDS / cost, 2048)))
 
 
 def _integrate_block(plan: Plan, seed: int, index: int) -> list[Moments]:

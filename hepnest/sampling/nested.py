@@ -47,7 +47,7 @@ class Progress(NamedTuple):
 
     @classmethod
     def born(cls, points: Points, level: float, n_vetoed: int, n_calls: int) -> "Progress":
-        order, n = np.argsort(points.log_l, kind="stable"), len(points.log_l)
+        order, n = _rising(points.log_l), len(points.log_l)
         live = points.log_l[order], np.full(n, level), points.states[order]
         return cls(*live, (), np.log(n / (n + n_vetoed)), -np.inf, n_vetoed, n_calls)
 
@@ -102,16 +102,24 @@ def nested_run(
 
 
 def compress(
-    run: Progress, move: Move, stop: Stop, rng: np.random.Generator, n_live: int, keep_states: bool = True
+    run: Progress,
+    move: Move,
+    stop: Stop,
+    rng: np.random.Generator,
+    n_live: int | Callable[[Progress], int],
+    keep_states: bool = True,
 ) -> Record:
-    """Go on until `stop`, or until all live points tie."""
-    while not stop(run) and (n_dying := _n_dying(run.live_log_l, n_live)) < len(run.live_log_l):
+    """Go on until `stop`, or until all live points tie. The number of live points may follow the progress."""
+    while not stop(run):
         check_cancelled()
         log_l, births, states = run.live_log_l, run.live_births, run.live_states
-        n_survivors = len(log_l) - n_dying
-        parents = n_dying + np.resize(rng.permutation(n_survivors), max(n_live - n_survivors, 0))
+        n_wanted = n_live(run) if callable(n_live) else n_live
+        n_dying = _n_dying(log_l, n_wanted)
+        if not (n_survivors := len(log_l) - n_dying):
+            break
+        parents = n_dying + np.resize(rng.permutation(n_survivors), max(n_wanted - n_survivors, 0))
         thresholds = np.full(len(parents), log_l[n_dying - 1])
-        n_outside = max(len(log_l) - n_live, 0) if n_survivors < n_live else 0
+        n_outside = max(len(log_l) - n_wanted, 0) if n_survivors < n_wanted else 0
         born, n_calls = Points(states[parents], log_l[parents]), 0
         if len(parents):
             born, n_calls = move(born, thresholds, states[n_outside:], parents - n_outside, rng)
@@ -133,6 +141,13 @@ def compress(
     return run.record(keep_states)
 
 
+def _rising(log_l: Array) -> Array:
+    """The stable order. Without ties it is the only one, and a sort that is several times faster finds it."""
+    order = np.argsort(log_l)
+    ranked = log_l[order]
+    return order if np.all(ranked[1:] > ranked[:-1]) else np.argsort(log_l, kind="stable")
+
+
 def _n_dying(log_l: Array, n_live: int) -> int:
     """All but the best n_live/2. Ties go together, and a plateau at the top waits until it is alone."""
     threshold = log_l[-1 - min(n_live, len(log_l)) // 2]
@@ -140,7 +155,9 @@ def _n_dying(log_l: Array, n_live: int) -> int:
     return int(np.searchsorted(log_l, threshold, side_of_ties))  # type: ignore[call-overload]
 
 
-def from_prior(draw: Draw, rng: np.random.Generator, n_live: int, n_first: int = 0, most_tied: int = 0) -> Progress:
+def from_prior(
+    draw: Draw, rng: np.random.Generator, n_live: int, n_first: int = 0, most_tied: int = 0, batch: int = _MAX_BATCH
+) -> Progress:
     """The first live points. Draws that are vetoed are only counted.
 
     A floor under the likelihood hides a small region as a veto does, so up to `most_tied` draws seek points above it.
@@ -158,7 +175,7 @@ def from_prior(draw: Draw, rng: np.random.Generator, n_live: int, n_first: int =
 
     while n_drawn < n_first or needs_more():
         check_cancelled()
-        states, log_l = draw(min(n_first - n_drawn if n_drawn < n_first else n_drawn, _MAX_BATCH), rng)
+        states, log_l = draw(min(n_first - n_drawn if n_drawn < n_first else n_drawn, batch), rng)
         allowed = log_l > -np.inf
         batches.append((states[allowed], log_l[allowed]))
         n_drawn, n_found = n_drawn + len(log_l), n_found + int(allowed.sum())

@@ -11,7 +11,7 @@ from hepnest.errors import EmptyRegionError
 from hepnest.numerics.runner import Runner
 from hepnest.numerics.streams import stream
 from hepnest.sampling.estimate import Estimate, allowed_error, check_reachable
-from hepnest.sampling.exploration import guarded_run
+from hepnest.sampling.exploration import Effort, guarded_run
 from hepnest.sampling.moves.slices import PATIENT
 from hepnest.sampling.part import Part
 from hepnest.sampling.proposal import Proposal
@@ -40,6 +40,12 @@ def plain_estimate(parts: Sequence[Part], rtol: float, seed: int, runner: Runner
     return Estimate(float(values.mean()), float(error), int(calls.sum()), seed, method="nested")
 
 
+def plain_effort(exploring: Effort, n_steps: int) -> Effort:
+    """For the first few nats, plain draws are both cheaper and more precise than moves."""
+    n_first = exploring.n_first // 2
+    return exploring._replace(n_first=n_first, n_live=512, n_steps=n_steps, patience=PATIENT, spares_calls=True)
+
+
 def _nested_block(parts: Sequence[Part], seed: int, index: int) -> tuple[float, float, float, int]:
     """One run on each part: ∫f, ∫|f|, the predicted error and the calls."""
     rng, results, empty = stream(seed, "nested", index), [], None
@@ -47,11 +53,7 @@ def _nested_block(parts: Sequence[Part], seed: int, index: int) -> tuple[float, 
         proposal = Proposal(integrand, density)
         n_steps = 3 * (density.n_dim - len(density.selectors))
         try:
-            record = guarded_run(
-                proposal,
-                effort._replace(n_first=effort.n_first // 8, n_live=512, n_steps=n_steps, patience=PATIENT),
-                rng,
-            )
+            record = guarded_run(proposal, plain_effort(effort, n_steps), rng)
         except EmptyRegionError as error:
             empty = error
             continue

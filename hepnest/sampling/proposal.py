@@ -12,6 +12,7 @@ from hepnest.sampling.density import Density
 from hepnest.sampling.moves.slices import PATIENT, SliceMove
 
 _BATCH = 16_384  # large enough to hide Python, and to keep threads from waiting on each other
+_BATCH_SECONDS = 6e-4  # what a batch costs, however small
 
 
 class Integrand(Protocol):
@@ -30,6 +31,11 @@ class Proposal:
     @property
     def cost(self) -> float:
         return self.integrand.cost + self.density.cost
+
+    @property
+    def least_batch(self) -> int:
+        """The points that cost as much as the Python around them."""
+        return int(_BATCH_SECONDS / self.cost)
 
     def weigh(self, cube: Array) -> tuple[Array, Array]:
         """Points and their weights."""
@@ -51,9 +57,10 @@ class Proposal:
             cube = rng.random((min(_BATCH, n - start), self.density.n_dim))
             yield cube, *self.weigh(cube)
 
-    def move(self, n_steps: int, patience: int = PATIENT) -> SliceMove:
+    def move(self, n_steps: int, patience: int = PATIENT, spares_calls: bool = False) -> SliceMove:
         """The constrained move on log |weight|."""
-        return SliceMove(self._log_weights, n_steps, self.density.selectors, patience)
+        least_batch = 0 if spares_calls else self.least_batch
+        return SliceMove(self._log_weights, n_steps, self.density.selectors, patience, least_batch=least_batch)
 
     def _log_weights(self, cube: Array) -> Array:
         with np.errstate(divide="ignore"):

@@ -19,6 +19,8 @@ from hepnest.storage.archive import Tree
 MAX_ROUNDS = 20
 _FIRST_ROUND, _GROWTH, _LARGEST_ROUND = 3000, 1.4, 120_000
 _BLOCK, _NEVER_THINNED = 4096, 20_000  # points
+_STALLED_ROUNDS, _STALLED_RATIO = 3, 1.25
+_POOR_SPREAD, _LITTLE_MISSED = 1.5, 0.005  # while much is missed, a spread means little
 _TAIL_POWERS = (3.0, 2.5, 2.0, 1.5, 1.25)
 _ENOUGH_POINTS = 2000  # effective ones, for a fit to a power of the weights
 
@@ -107,6 +109,22 @@ class Training:
             self._round(len(self._stages), Runner(threads, progress=False))
         return self._stages[index]
 
+    def last_trial_round(self, n_rounds: int, good_merit: float) -> int:
+        """A trial of the density ends early once its fits have stalled. A spread that leaps has just met a peak."""
+        for index in range(_STALLED_ROUNDS - 1, n_rounds):
+            recent = [self.stage(index - k) for k in range(_STALLED_ROUNDS)]
+            spreads = [stage.spread for stage in recent]
+            has_stalled = (
+                max(spreads) <= _STALLED_RATIO * min(spreads) and max(s.missed for s in recent) < _LITTLE_MISSED
+            )
+            if has_stalled and (recent[0].merit > good_merit or min(spreads) > _POOR_SPREAD):
+                return index
+        return n_rounds - 1
+
+    def cost_of(self, index: int) -> float:
+        """Rough seconds for that round."""
+        return _round_size(index) * self._next.cost
+
     def _draws(self, index: int, n: int, runner: Runner) -> tuple[Array, Array]:
         """The points of a round that have any weight, and their weights."""
 
@@ -119,7 +137,7 @@ class Training:
         return np.concatenate(points), np.concatenate(weights)
 
     def _round(self, index: int, runner: Runner) -> None:
-        proposal, n = self._next, min(int(_FIRST_ROUND * _GROWTH**index), _LARGEST_ROUND)
+        proposal, n = self._next, _round_size(index)
         points, weights = self._draws(index, n, runner)
         sizes, audit = np.abs(weights), self._exploration.audit
         audit_weights = np.abs(proposal.weights(audit.points, audit.values))
@@ -153,6 +171,10 @@ class Training:
         weights = np.abs(proposal.weights(guide.points, guide.values))
         rows = weights > largest_weight
         return DeadPoints(guide.points[rows], weights[rows], guide.masses[rows])
+
+
+def _round_size(index: int) -> int:
+    return min(int(_FIRST_ROUND * _GROWTH**index), _LARGEST_ROUND)
 
 
 def _emphasis(sizes: Array) -> Array:
