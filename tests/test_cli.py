@@ -125,5 +125,16 @@ def test_a_mistake_gets_one_line_and_spares_the_output(tmp_path, card, message):
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.stem)
 def test_examples_run(tmp_path, monkeypatch, capsys, example):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", [str(example)])
     runpy.run_path(str(example), run_name="__main__")
     assert "±" in capsys.readouterr().out
+
+
+def test_an_example_takes_a_users_table(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", ["", "table.csv"])
+    with pytest.raises(SystemExit, match="Cannot read the spectrum"):
+        runpy.run_path(str(ROOT / "examples/counting_experiment.py"))
+    (tmp_path / "table.csv").write_text("Observed;Background\n0;2,1\n")
+    runpy.run_path(str(ROOT / "examples/counting_experiment.py"))
+    assert "Observed: 2.996" in capsys.readouterr().out  # −ln 0.05, whatever the background
