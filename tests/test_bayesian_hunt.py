@@ -20,7 +20,7 @@ def assert_close(hunt, log_b):
 def test_one_bin_has_a_closed_form(n, b):
     most = 20 * np.sqrt(b)
     exact = (stats.poisson.cdf(n, b) - stats.poisson.cdf(n, b + most)) / most / stats.poisson.pmf(n, b)
-    assert_close(bayesian_bump_hunt(n, b, signal_yield=stats.uniform(0, most), **ONE_BIN), np.log(exact))
+    assert_close(bayesian_bump_hunt(n, b, signal_yield=stats.uniform(0, most), seed=1), np.log(exact))
 
 
 def test_an_error_on_the_background_is_a_gamma_distribution():

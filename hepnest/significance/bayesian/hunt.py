@@ -81,6 +81,8 @@ def bayesian_bump_hunt(
     else:
         odds, backgrounds, priors = {"as given": 1.0}, GivenBackground(spectrum.background), {}
     edges = spectrum.finite_edges("A Bayesian bump hunt")
+    if len(edges) == 2 and masses is None and width is None and relative_width is None:  # a count holds all the signal
+        masses, width = edges.mean(), 1e-6 * np.ptp(edges)
     signals = SignalPrior(signal, edges, backgrounds.reference, masses, width, relative_width, signal_yield)
 
     null = Hypothesis(spectrum, np.array(list(odds.values())), backgrounds)
