@@ -1,4 +1,4 @@
-"""Workspaces against pyhf, exact tails and plain toys, limits from toys against a brute-force scan, and the speed of each.
+"""Workspaces against pyhf, exact tails and plain toys, limits from toys against plain toys, and the speed of each.
 
 Times are CPU seconds on one thread. With --folder, the workspaces in that folder are compared too.
 """

@@ -8,8 +8,8 @@ from hepnest.significance.fit_kernels.moves import correct, descend, lift
 from hepnest.significance.fit_kernels.score import row_deviance, score, weigh, weigh_squares
 
 # What a fit remembers: its best deviance, that of a while ago, its best sum of squares, the share of a full step that
-# it takes, how often it has mended its last trial, and which parameter scales the counts.
-DEVIANCE, EARLIER, MISFIT, REACH, MENDED, SCALE, N_MARKS = range(7)
+# it takes, the gain that its last step promised, how often it has mended that, and which parameter scales the counts.
+DEVIANCE, EARLIER, MISFIT, REACH, PROMISED, MENDED, SCALE, N_MARKS = range(8)
 
 _TOLERANCE = 1e-9  # on the deviance
 _PATIENCE = 50  # turns between checks on a fit that creeps toward an optimum at infinity
@@ -90,7 +90,10 @@ def advance(
             _copy(means, best_means[row])
             if turn > 2 and mark[DEVIANCE] - deviance < 1 and not mark[MENDED]:
                 correct(matrix, new[-1], new[-2], work[-1])
-            mark[DEVIANCE], mark[MISFIT], mark[REACH] = deviance, misfit, min(2 * mark[REACH], 1.0)
+            # A step that overshoots and is mended back to about its start would otherwise be repeated without end.
+            is_poor = mark[DEVIANCE] - deviance < 0.2 * mark[PROMISED]
+            mark[REACH] = mark[REACH] / 2 if is_poor else min(2 * mark[REACH], 1.0)
+            mark[DEVIANCE], mark[MISFIT] = deviance, misfit
         elif turn == 0:
             mark[DEVIANCE] = math.nan
             continue
@@ -113,6 +116,7 @@ def advance(
             if better and gain < _TOLERANCE and mark[REACH] < 1:
                 mark[REACH] = 1.0
                 gain = _step(best[row], gradient, matrix, 1.0, scale, bounds, free, work, trial)
+            mark[PROMISED] = gain
         if turn % _PATIENCE == 0:
             if turn > _PATIENCE and mark[EARLIER] - mark[DEVIANCE] < 1e-6 * (turn / _PATIENCE) ** 2:
                 continue
