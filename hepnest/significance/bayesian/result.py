@@ -158,6 +158,6 @@ class BayesianHunt:
         if parameter == "mass" and span[0] < span[1]:
             edges = self.spectrum.finite_edges("A plot")
             bins = np.interp(np.linspace(0, 1, 301), np.linspace(0, 1, len(edges)), edges)
-        elif span[1] > 8 * marginal.quantiles(np.array([0.5]))[0]:
+        elif span[0] > 0 and span[1] > 8 * marginal.quantiles(np.array([0.5]))[0]:
             bins = np.geomspace(span[0], span[1], 41)
         return np.histogram(values, bins, span, weights=self.weights)
