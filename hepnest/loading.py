@@ -11,7 +11,14 @@ from hepnest.storage.archive import kind_of
 def load(path: str | os.PathLike, **options: Any) -> Any:
     """A saved process or run. Code is never saved, so pass a process's functions again, such as `cuts=`."""
     path = Path(path).expanduser()
-    if kind_of(path, "process or run") == "run":
+    kind = kind_of(path, "process or run")
+    if kind == "lattice run":
+        from hepnest import lattice
+
+        if stray := options.keys() - {"model"}:
+            raise HepnestError(f"{path} holds a lattice run, which takes model=, and no {min(stray)}=.")
+        return lattice.load(path, **options)
+    if kind == "run":
         from hepnest.evidence.run import Run
         from hepnest.evidence.saving import read_findings
 

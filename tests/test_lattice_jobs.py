@@ -1,14 +1,19 @@
 """Lattice runs as jobs: seeds, files, refusals and the command."""
 
+import functools
 import json
 import math
+import multiprocessing
+import shutil
 import subprocess
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
 from helpers import ROOT
 
+import hepnest
 from hepnest import HepnestError, lattice
 from hepnest.lattice import Gauge, Ising, LocalAction, Phi4, Potts, memory, partition_function, sharpening
 
@@ -84,16 +89,40 @@ def test_a_checkpoint_never_overwrites_another_file(tmp_path):
 def test_a_saved_run_of_a_users_model_needs_that_model(tmp_path):
     model = LocalAction(4, bond=lambda a, b: -a * b, values=(-1, 1))
     (z := partition_function(model, 0.5, seed=1)).save(path := tmp_path / "z.h5")
-    assert lattice.load(path, model=model).summary(0.3) == z.summary(0.3)
+    assert hepnest.load(path, model=model).summary(0.3) == z.summary(0.3)
     for other in (None, LocalAction(4, bond=lambda a, b: a * b, values=(-1, 1))):
         with pytest.raises(HepnestError, match="model="):
             lattice.load(path, model=other)
 
 
-def test_the_first_format_opens():
-    z = lattice.load(ROOT / "tests" / "saved" / "lattice_v1.h5")
-    assert repr(z.model) == "Ising(shape=(4, 4))"
-    assert abs(z.log_z(0.5) - 17.105367) < 4 * z.log_z_error(0.5) < 0.1
+@pytest.mark.parametrize(
+    ("name", "model", "beta", "exact"),
+    [
+        ("lattice_v1", "Ising(shape=(4, 4))", 0.5, 17.105367),
+        ("lattice_gauge_v1", "Gauge(shape=(2, 2), group='U1')", 1, -2.979681),
+        ("lattice_v2", "Gauge(shape=(2, 2), group='SU2')", 2, -6.108564),
+    ],
+)
+def test_every_format_opens(name, model, beta, exact):
+    z = hepnest.load(ROOT / "tests" / "saved" / f"{name}.h5")
+    assert repr(z.model) == model
+    assert abs(z.log_z(beta) - exact) < 4 * z.log_z_error(beta) < 0.1
+
+
+def test_a_checkpoint_of_the_first_format_goes_on(tmp_path):
+    path = shutil.copy(ROOT / "tests" / "saved" / "lattice_gauge_v1.h5", tmp_path)
+    atol = lattice.load(path).log_z_error(1) / 2
+    z = partition_function(Gauge((2, 2), "U1"), 1, atol, checkpoint=path, threads=1)
+    assert abs(z.log_z(1) + 2.979681) < 4 * z.log_z_error(1) <= 4 * atol
+
+
+def test_blocks_run_in_another_process():
+    model = LocalAction(6, bond=lambda a, b: -math.cos(a - b), interval=(0, 2 * math.pi))
+    block = functools.partial(sharpening._leg, model, np.array([6.0, 3.0]), np.array([9, 9]), (1, 0))
+    pack, totals = block((0, None))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert np.array_equal(pool.submit(block, (0, None)).result()[1], totals)
+        assert np.array_equal(pool.submit(block, (0, pack)).result()[1], block((0, pack))[1])
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ from helpers import assert_honest, reference
 from scipy.special import iv, logsumexp
 
 from hepnest.lattice import Gauge, Ising, LocalAction, Phi4, Potts, partition_function
+from hepnest.lattice.moves.totals import BALANCE, VIRIAL
+from hepnest.lattice.volumes import Volumes, scatter
 
 EXACT = reference("lattices")
 
@@ -82,6 +84,15 @@ def test_potts_of_any_shape(shape, q):
     most = np.max([(colours == k).reshape(len(colours), -1).mean(1) for k in range(q)], axis=0)
     energies = -bond_sum(colours, lambda a, b: 1 * (a == b))
     assert_matches_enumeration(run(Potts(shape, q), 2.0), energies, (q * most - 1) / (q - 1))
+
+
+@pytest.mark.parametrize(("section", "length", "q"), [((3,), 41, 2), ((2, 2), 24, 2), ((3,), 16, 4)])
+def test_thin_lattices_whose_flat_walls_no_single_spin_can_move(section, length, q):
+    layers, beta = all_states(section, range(q)), 2.0
+    within, flat = bond_sum(layers, lambda a, b: 1 * (a == b)), layers.reshape(len(layers), -1)
+    transfer = np.exp(beta * ((flat[:, None] == flat).sum(-1) + (within[:, None] + within) / 2))
+    exact = logsumexp(length * np.log(np.linalg.eigvalsh(transfer)))
+    assert_matches(run(Potts((*section, length), q), beta, 0.04), "log_z", beta, exact, 0.04)
 
 
 @pytest.mark.parametrize("side", [3, 4, 5])
@@ -159,6 +170,22 @@ def test_gauge_in_three_dimensions_at_strong_coupling():
     beta, z = 0.5, run(Gauge((4, 3, 5), "U1"), 0.5, 0.02)
     u = iv(1, beta) / iv(0, beta)
     assert_matches(z, "log_z", beta, 180 * (math.log(iv(0, beta)) - beta) + 2 * 60 * u**6, 0.02)  # plaquettes and cubes
+
+
+@pytest.mark.parametrize(
+    "model",
+    [Phi4((4, 5), 1, 1), Phi4((3, 3, 2), 0.3, 0), *(Gauge((3, 2, 3), g) for g in ("U1", "SU2", "SU3"))],
+    ids=repr,
+)
+def test_balances_vanish_and_steady_the_slack(model):
+    survey = run(model, 2.0)._survey
+    sums = survey.totals.sum(axis=0)[..., [BALANCE] + [VIRIAL] * isinstance(model, Phi4)]
+    pulls = sums.mean(axis=0) / sums.std(axis=0) * math.sqrt(len(sums) - 3)
+    assert np.all(np.abs(pulls.mean(axis=0)) < 0.5)
+    plain = survey.totals.copy()
+    plain[..., [BALANCE, VIRIAL]] = 0
+    steady, noisy = (Volumes(survey.ceilings, totals, False).mean_slacks for totals in (survey.totals, plain))
+    assert np.median(scatter(steady) / scatter(noisy)) < 0.7
 
 
 def test_users_discrete_model_with_incommensurate_energies():

@@ -1,5 +1,6 @@
 """A user's own model."""
 
+import functools
 import math
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -59,6 +60,11 @@ class LocalAction(Model):
         self.nanoseconds_per_update = 100.0 + 200.0 * self.n_axes
         self.barrier = self.cross_section if self.n_axes > 1 else 0.0
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Addresses hold in one process only."""
+        vars(self).update(state)
+        self.integers = np.array([self._site.address, self._bond.address], np.int64)
+
     @property
     def arguments(self) -> dict[str, Any]:
         return {"shape": self.shape, self._name: tuple(self._range.tolist())}
@@ -104,9 +110,11 @@ class _Term:
     """A user's function of floats, compiled for the moves and for arrays."""
 
     def __init__(self, name: str, function: Any, n_arguments: int) -> None:
-        self._name, signature = name, numba.float64(*[numba.float64] * n_arguments)
+        self._name, self._n_arguments = name, n_arguments
+        signature = numba.float64(*[numba.float64] * n_arguments)
         try:
             plain = getattr(function, "py_func", function)
+            self._portable = numba.njit(plain)  # unlike a lambda, it can be pickled, and is one object in each process
             self._compiled = numba.cfunc(signature, error_model="numpy")(plain)
             self._on_arrays = numba.vectorize([signature])(plain)
         except (numba.NumbaError, TypeError, AttributeError) as error:
@@ -116,6 +124,9 @@ class _Term:
             ) from error
         self.address = self._compiled.address
 
+    def __reduce__(self) -> tuple:
+        return _unpickled_term, (self._name, self._portable, self._n_arguments)
+
     def __call__(self, *arguments: Array) -> Array:
         with np.errstate(all="ignore"):
             values = self._on_arrays(*arguments)
@@ -123,3 +134,8 @@ class _Term:
             place = ", ".join(f"{np.broadcast_to(x, bad.shape)[bad][0]:g}" for x in arguments)
             raise HepnestError(f"The action must be finite, but {self._name}({place}) is {values[bad][0]}.")
         return values
+
+
+@functools.lru_cache
+def _unpickled_term(name: str, function: Any, n_arguments: int) -> _Term:
+    return _Term(name, function, n_arguments)

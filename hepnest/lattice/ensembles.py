@@ -58,7 +58,8 @@ def _descend(
         lanes = np.flatnonzero(rows < len(targets))
         share_on_rungs = 1 - len(lanes) / model.lanes
         n_sweeps = np.interp(-ceilings, -ladder, pace).max() * share_on_rungs / (1 if found else _HURRY)
-        walkers.move_to(ceilings, max(int(n_sweeps), _LEAST_SWEEPS if len(lanes) else 2))
+        settling = max(map(model.least_settling, ceilings[ceilings != walkers.pack.ceilings].tolist()), default=1)
+        walkers.move_to(ceilings, max(int(n_sweeps), settling, _LEAST_SWEEPS if len(lanes) else 2))
         if len(lanes):
             values = read(model.configurations(walkers.states[lanes], beta))
             found.update(zip(zip(rows[lanes].tolist(), lanes.tolist(), strict=True), values, strict=True))

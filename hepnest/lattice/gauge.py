@@ -13,8 +13,9 @@ from hepnest.lattice.model import Model
 from hepnest.lattice.moves.walk import SU2, SU3, U1
 from hepnest.numerics.arrays import Array
 
-# The moves, the size of a matrix, the complex numbers kept of it, and the nanoseconds for a link and for a staple.
-_GROUPS = {"U1": (U1, 1, 1, 60, 4), "SU2": (SU2, 2, 2, 50, 15), "SU3": (SU3, 3, 9, 300, 120)}
+# The moves, the size of a matrix, the complex numbers kept of it, the eigenvalue of −∇² on its trace in the moves'
+# coordinates, and the nanoseconds for a link and for a staple.
+_GROUPS = {"U1": (U1, 1, 1, 1, 60, 4), "SU2": (SU2, 2, 2, 3, 50, 15), "SU3": (SU3, 3, 9, 2, 300, 120)}
 
 
 class Gauge(Model):
@@ -30,11 +31,12 @@ class Gauge(Model):
             raise HepnestError(f"There is no gauge group {group!r}. {suggestion(str(group), _GROUPS)}")
         if (d := len(self.shape)) < 2:
             raise HepnestError("A gauge theory needs 2 to 4 dimensions: a line has no plaquettes, so Z = 1.")
-        self.kind, self._colours, self._kept, per_link, per_staple = _GROUPS[self.group]
+        self.kind, self._colours, self._kept, casimir, per_link, per_staple = _GROUPS[self.group]
         self.integers = np.array(self.shape, np.int64)
         self.numbers_per_site, self.updates_per_site = 2 * self._kept * d, d
         self.nanoseconds_per_update = per_link + per_staple * 2 * (d - 1)
         self.n_plaquettes = self.volume * math.comb(d, 2)
+        self.numbers = np.array([4 * casimir / self.n_updates, self.n_plaquettes])
         self.barrier = 0.02 * self.cross_section if d == 4 else 0.0  # these transitions are weakly of first order
 
     @property

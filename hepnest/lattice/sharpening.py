@@ -10,7 +10,7 @@ import numpy as np
 from hepnest.errors import HepnestError
 from hepnest.lattice.exploring import deeper
 from hepnest.lattice.model import Model
-from hepnest.lattice.volumes import ALL, UPDATES, Volumes, lag, scatter
+from hepnest.lattice.volumes import ALL, UPDATES, Volumes, error_of, lag, scatter
 from hepnest.lattice.walkers import Pack, Walkers, n_columns
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.runner import Runner
@@ -125,9 +125,9 @@ def _planned(model: Model, survey: Survey, tilt: float, atol: float) -> Survey:
         return with_round(ceilings, np.pad(so_far, (0, len(ceilings) - len(so_far)), "edge"), True)
     log_z = np.column_stack([volumes.canonical(t).height.log_z for t in np.linspace(0, tilt, _N_TILTS + 1)[1:]])
     noise, trail = scatter(log_z).max() / atol, lag(log_z).max() / atol
-    if math.hypot(noise, trail) <= 1:
+    if error_of(log_z).max() <= atol or math.hypot(noise, trail) <= 0.5:  # time does not help the spline's error
         return survey
-    growth = 1.3 * (noise**2 + trail)  # noise falls as the root of the time, and lag as the time
+    growth = 1.3 * max(noise**2 + trail, 1)  # noise falls as the root of the time, and lag as the time
     if (n_updates := growth * survey.totals[..., UPDATES].sum()) > MAX_UPDATES:
         raise HepnestError(
             f"An error of {atol:g} on ln Z would take about {n_updates:.0e} updates, and the limit is "

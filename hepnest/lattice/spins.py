@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from hepnest.errors import HepnestError, whole_number
 from hepnest.lattice.model import Model, Thermodynamics
 from hepnest.lattice.moves.shorts import WIDTH
+from hepnest.lattice.moves.spins import RUN
 from hepnest.numerics.arrays import Array
 
 MAX_COLOURS = 256
@@ -22,6 +23,7 @@ class Spins(Model):
     def __init__(self, shape: int | Iterable[int], q: int, cost_of_broken_bond: int) -> None:
         super().__init__(shape)
         self.q = q
+        self.integers = np.array([side for side in self.shape if side > 1], np.int64)
         self._bonds_per_height = 2 if q == 2 else 1  # two colours always break an even number
         self._bond_cost = cost_of_broken_bond
         self.ground_energy = -len(self.shape) * self.volume
@@ -48,8 +50,16 @@ class Spins(Model):
         return self._broken_bonds(states.reshape(-1, *self.shape)) / self._bonds_per_height
 
     def least_settling(self, ceiling: float) -> int:
-        """Near the ground state, neighbouring heights have quite different excitations, whichever way one comes."""
-        return 8 * self.q if ceiling < 2 * self.n_axes * math.sqrt(self.volume) else 1
+        """Near the ground state, neighbouring heights have quite different excitations, whichever way one comes.
+
+        On a thin lattice the first flat walls are among them, and a slab must hit both of a pair to remove it.
+        """
+        n_sweeps = 8 * self.q if ceiling < 2 * self.n_axes * math.sqrt(self.volume) else 1
+        n_walls = ceiling * self._bonds_per_height / self.cross_section
+        if 1 < self.cross_section <= 2 * self.n_axes + 1 and n_walls >= 2:
+            sweeps_per_hit = self.q * max(self.shape) ** 2 / (2 * math.ceil(self.volume / RUN))
+            n_sweeps += int(4 * sweeps_per_hit * min(1, 25 / n_walls**2))
+        return n_sweeps
 
     def tilt(self, beta: float) -> float:
         return beta * self.energy_step

@@ -4,7 +4,8 @@ With X(c) the prior volume below the ceiling c, and T(c) the mean of c − heigh
 d ln(X T)/dc = 1/T. That is exact on any lattice, and every configuration visited counts in T. Spins count transitions
 instead (`counting.py`). Then Z = t ∫ X exp(−t c) dc at the tilt t.
 
-Each quantity has a first axis of *views*: all walkers, their way down, their way up, and all but each one in turn.
+Each quantity has a first axis of *views*: all walkers, their way down, their way up, all of them again with a spline
+through T in place of 1/T, and all but each one in turn.
 """
 
 import math
@@ -14,10 +15,10 @@ import numpy as np
 
 from hepnest.lattice.counting import log_volumes
 from hepnest.lattice.model import Thermodynamics
-from hepnest.lattice.moves.totals import ABSOLUTE, HITS, MEASUREMENTS, N_COLUMNS, SLACK
+from hepnest.lattice.moves.totals import ABSOLUTE, BALANCE, HITS, MEASUREMENTS, N_SHARED, SLACK, VIRIAL
 from hepnest.numerics.arrays import Array
 
-ALL, DOWN, UP = range(3)
+ALL, DOWN, UP, OTHER_SPLINE, _JACKKNIFE = range(5)
 UPDATES = -1  # a further column of the totals
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(3)
 _NEGLIGIBLE = 40.0  # e-folds below the largest term of a sum
@@ -26,8 +27,8 @@ _LAG_SHARE = 1 / 3  # of the shift, which the mean of the two ways cancels to fi
 
 def scatter(views: Array) -> Array:
     """The jackknife's error, widened to the standard deviation of Student's t."""
-    n = len(views) - 3
-    return np.sqrt((n - 1) ** 2 / (n - 3) * views[3:].var(axis=0))
+    n = len(views) - _JACKKNIFE
+    return np.sqrt((n - 1) ** 2 / (n - 3) * views[_JACKKNIFE:].var(axis=0))
 
 
 def lag(views: Array) -> Array:
@@ -36,12 +37,29 @@ def lag(views: Array) -> Array:
 
 
 def error_of(views: Array) -> Array:
-    return np.hypot(scatter(views), lag(views))
+    """The spline's error matters only for a few nearly Gaussian modes, whose scatter is tiny."""
+    return np.hypot(np.hypot(scatter(views), lag(views)), views[OTHER_SPLINE] - views[ALL])
 
 
 def _unbiased(views: Array) -> Array:
     """The jackknife removes the bias of a logarithm or an inverse, which thousands of ceilings would add up."""
-    return views - (len(views) - 4) * (views[3:].mean(axis=0) - views[ALL])
+    return views - (len(views) - _JACKKNIFE - 1) * (views[_JACKKNIFE:].mean(axis=0) - views[ALL])
+
+
+def _steadied(totals: Array) -> Array:
+    """Takes from each sum of slack the noise that it shares with the balances, whose means are 0.
+
+    That leaves about the configurational temperature ⟨|∇h|²⟩/⟨∇²h⟩, with a tenth of the variance. Each walker's
+    regression is made on the others, or it would bring a bias.
+    """
+    sums = totals[..., [SLACK, BALANCE, VIRIAL]].sum(axis=0)
+    offsets = sums - sums.mean(axis=0)
+    products = offsets[..., :, None] * offsets[..., None, :]
+    of_others = products.sum(axis=0) - products * len(sums) / (len(sums) - 1)
+    slopes = np.linalg.pinv(of_others[..., 1:, 1:], hermitian=True) @ of_others[..., 1:, :1]
+    steadied = totals.copy()
+    steadied[..., SLACK] -= (slopes[..., 0] * totals[..., [BALANCE, VIRIAL]]).sum(axis=-1)
+    return steadied
 
 
 class Canonical(NamedTuple):
@@ -54,11 +72,13 @@ class Volumes:
 
     def __init__(self, ceilings: Array, totals: Array, is_discrete: bool) -> None:
         self.ceilings, self._is_discrete = ceilings, is_discrete
+        if not is_discrete:
+            totals = _steadied(totals)
         each_way, each_walker = totals.sum(axis=1), totals.sum(axis=0)
         whole = each_way.sum(axis=0)
-        sums = np.concatenate([whole[None], each_way, whole - each_walker])
+        sums = np.concatenate([whole[None], each_way, whole[None], whole - each_walker])
         self.mean_slacks = sums[..., SLACK] / sums[..., UPDATES]
-        moments = sums[..., ABSOLUTE:N_COLUMNS] / sums[..., MEASUREMENTS, None]
+        moments = sums[..., ABSOLUTE:N_SHARED] / sums[..., MEASUREMENTS, None]
         # Node 0 is the top ceiling, which stands for all above it.
         if is_discrete:
             self.nodes, self.widths, self._moments = ceilings, np.ones(len(ceilings)), moments
@@ -73,7 +93,10 @@ class Volumes:
         fall, half_steps = -self.ceilings, -np.diff(self.ceilings)[:, None] / 2
         self.nodes = np.append(self.ceilings[0], self.ceilings[:-1, None] - half_steps * (1 + _NODES))
         self.widths = np.append(0, half_steps * _WEIGHTS)
-        inverse = CubicSpline(fall, _unbiased(1 / self.mean_slacks), axis=1)
+        inverses, finer = _unbiased(1 / self.mean_slacks), np.union1d(fall, fall[:-1] + half_steps[:, 0])
+        curves = CubicSpline(fall, inverses, axis=1)(finer)
+        curves[OTHER_SPLINE] = 1 / CubicSpline(fall, 1 / inverses[OTHER_SPLINE])(finer)
+        inverse = CubicSpline(finer, curves, axis=1)
         integral, log_top = inverse.antiderivative(), -np.log(inverse(fall[:1]))
         self.log_x = log_top - integral(-self.nodes) + np.log(np.maximum(inverse(-self.nodes), 1e-300))
         self._moments = CubicSpline(fall, moments, axis=1)(-self.nodes)

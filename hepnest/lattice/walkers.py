@@ -10,7 +10,7 @@ from hepnest.lattice.model import Model
 from hepnest.lattice.moves.clusters import N_LABELS
 from hepnest.lattice.moves.spins import walk_spins
 from hepnest.lattice.moves.su3 import SCRATCH
-from hepnest.lattice.moves.totals import HITS, N_COLUMNS, N_SPIN_COLUMNS, SLACK
+from hepnest.lattice.moves.totals import HITS, N_FIELD_COLUMNS, N_SPIN_COLUMNS, SLACK
 from hepnest.lattice.moves.uniforms import generator_state
 from hepnest.lattice.moves.walk import walk
 from hepnest.lattice.spins import Spins
@@ -20,7 +20,7 @@ from hepnest.numerics.runner import check_cancelled
 from hepnest.numerics.simd import LANES
 
 _NANOSECONDS_PER_CALL = 5e7
-_BEST_ACCEPTANCE = 0.45
+_BEST_ACCEPTANCE = 0.55
 _WARM_UP = 8
 _PATIENCE = 4  # spells of sweeps that a walker gets to pass below its ceiling, before it is replaced
 _MOST_SPELLS = 2000
@@ -41,7 +41,7 @@ class Pack:
 
 
 def n_columns(model: Model) -> int:
-    return N_SPIN_COLUMNS if model.is_discrete else N_COLUMNS
+    return N_SPIN_COLUMNS if model.is_discrete else N_FIELD_COLUMNS
 
 
 class Walkers:
@@ -86,10 +86,11 @@ class Walkers:
             tail: tuple = pack.clock, n, measures, totals.ravel(), *self._scratch
             if isinstance(model, Spins):
                 state = pack.field, pack.random, pack.slacks, pack.mean_slack
-                walk_spins(model.q, model.neighbours, model.sweeps_per_jump, *state, *tail)
+                walk_spins(model.q, model.neighbours, model.integers, model.sweeps_per_jump, *state, *tail)
             else:
                 moves = model.kind, model.neighbours, model.integers, model.numbers, model.sweeps_per_jump
-                walk(*moves, pack.field, pack.random, pack.slacks, drifts, pack.mean_slack, pack.step, *tail)
+                limits = pack.ceilings, pack.slacks, drifts
+                walk(*moves, pack.field, pack.random, *limits, pack.mean_slack, pack.step, *tail)
             pack.clock += n
         slack, hits = (sum(totals[k].tolist()) / (n_sweeps * model.n_updates * model.lanes) for k in (SLACK, HITS))
         if slack > 0:

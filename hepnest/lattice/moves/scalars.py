@@ -22,6 +22,11 @@ def _tried(old: Pack, new: Pack, pull: Pack, terms: tuple, slack: Pack, demon: P
     return where(allowed, new, old), slack - where(allowed, change, 0.0), demon - where(allowed, price, 0.0), moved
 
 
+@inline
+def _cost(phi: Pack, terms: tuple) -> Pack:
+    return phi * phi * (terms[0] + terms[1] * phi * phi)
+
+
 @subroutine
 def sweep_scalars(
     field: Floats1,
@@ -33,12 +38,16 @@ def sweep_scalars(
     random: Ints1,
     slack: Pack,
     drift: Pack,
-) -> tuple[Pack, Pack, Pack]:
-    """Over-relaxation or a change of sign, then a small step. Also returns the summed slack and the steps taken."""
+    ceiling: Pack,
+) -> tuple[Pack, Pack, Pack, Pack, Pack]:
+    """Over-relaxation or a change of sign, then a small step. Returns the slack, and SLACK, HITS and the balances."""
     stiffness = neighbours.shape[1] / 2 + couplings[2]
     terms = couplings[0], couplings[1], stiffness
     mirror = 0.0 if flips or abs(stiffness) < 0.1 else 1 / stiffness
-    total, n_moved, demon, spare, n_done = splat(0.0), splat(0.0), splat(0.0), splat(0.0), 0
+    total = n_moved = balance = virial = demon = spare = cost = splat(0.0)
+    for site in range(len(neighbours)):
+        cost += _cost(load(field, site), terms)
+    n_done = 0
     for parity in range(2):
         for place in range(parity, len(neighbours), 2):
             site = site_after(start, place, len(neighbours))
@@ -52,13 +61,24 @@ def sweep_scalars(
             pull = splat(0.0)
             for k in range(neighbours.shape[1]):
                 pull += load(field, neighbours[site, k])
-            phi = load(field, site)
+            phi, purse = load(field, site), demon
             phi, slack, demon, _ = _tried(phi, mirror * pull - phi, pull, terms, slack + drift, demon)
             phi, slack, demon, moved = _tried(phi, phi + 2 * step * (u - 0.5), pull, terms, slack, demon)
             store(field, site, phi)
             total += slack
             n_moved += moved
-    return slack, total, n_moved
+            slope, prior_slope = 2 * stiffness * phi - pull, phi * (2 * terms[0] + 4 * terms[1] * phi * phi)
+            balance += slack * (2 * stiffness - slope * prior_slope) - slope * slope
+            cost += purse - demon
+            virial += slack * cost
+    power = 4 if terms[1] else 2  # of the prior's one term, whose sum is the cost
+    return (
+        slack,
+        total,
+        n_moved,
+        balance,
+        ((len(neighbours) + 2) * total - power * virial) / len(neighbours) - 2 * ceiling,
+    )
 
 
 @subroutine

@@ -79,6 +79,15 @@ larger = intrinsic(lambda typing, a, b: (_shorts(a, b), _emit(_larger)))
 scaled = intrinsic(lambda typing, a, b: (_shorts(a, b), _emit(_scaled)))  # a b / 2¹⁶, without signs
 
 
+@intrinsic
+def any_true(typing: Any, flags: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = ir.IntType(16 * WIDTH)
+        return builder.icmp_unsigned("!=", builder.bitcast(values[0], bits), bits(0))
+
+    return types.boolean(_shorts), generate
+
+
 def _place(context: Any, builder: Any, signature: Any, values: Any, vector: Any) -> Any:
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
     return builder.gep(builder.bitcast(data, vector.as_pointer()), [values[1]])

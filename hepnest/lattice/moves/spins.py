@@ -21,6 +21,7 @@ from hepnest.lattice.moves.shorts import (
     scaled,
     write,
 )
+from hepnest.lattice.moves.slabs import recolour_slab, shifted
 from hepnest.lattice.moves.totals import (
     ABSOLUTE,
     FALLS,
@@ -36,13 +37,14 @@ from hepnest.numerics.arrays import Floats1, Ints1, Ints2
 from hepnest.numerics.jit import inline, kernel, subroutine
 
 _IDLE = -(2**15) * 3 // 4  # one random short in eight lies below
-_RUN = 88  # sites between two emptyings of the counters: the slack's changes, each up to 8, then sum to under 2¹⁵
+RUN = 88  # sites between two emptyings of the counters: the slack's changes, each up to 8, then sum to under 2¹⁵
 
 
 @kernel
 def walk_spins(
     q: int,
     neighbours: Ints2,
+    sides: Ints1,
     sweeps_per_jump: int,
     field: Shorts1,
     random: Ints1,
@@ -64,8 +66,10 @@ def walk_spins(
         if sweep % sweeps_per_jump == 0:
             recolour_clusters(field, neighbours, q, mean_slack, random, labels)
         start, stride = start_of(sweep, n_sites), stride_of(sweep, n_sites)
-        for done in range(0, n_sites, _RUN):
-            run = (start + done * stride) % n_sites, stride, min(_RUN, n_sites - done)
+        for done in range(0, n_sites, RUN):
+            for axis in range(d):
+                recolour_slab(field, sides, axis, q, random, whole_slacks)
+            run = (start + done * stride) % n_sites, stride, min(RUN, n_sites - done)
             if q == 2 and d == 2:  # with constants, the compiler drops a third of the work
                 _update(field, neighbours, run, random, whole_slacks, totals, 2, 2)
             elif q == 2:
@@ -93,8 +97,7 @@ def _proposal(
         for k in range(0, 2 * d, 2):
             change -= (read(field, neighbours[site, k]) == old) + (read(field, neighbours[site, k + 1]) == old)
         return filled(1) - (old + old), change, bits > _IDLE
-    new, change = old + scaled(bits, q), filled(0)
-    new -= (new > q - 1) & q
+    new, change = shifted(old, scaled(bits, q), q), filled(0)
     for k in range(0, 2 * d, 2):
         one, other = read(field, neighbours[site, k]), read(field, neighbours[site, k + 1])
         change += ((one == new) - (one == old)) + ((other == new) - (other == old))

@@ -3,8 +3,8 @@
 import math
 from typing import TypeAlias
 
+from hepnest.lattice.moves.links import LinkSums, lower_staple, no_sums, upper_staple, with_update
 from hepnest.lattice.moves.order import site_after
-from hepnest.lattice.moves.staples import lower_staple, upper_staple
 from hepnest.lattice.moves.u1 import imaginary_part
 from hepnest.lattice.moves.uniforms import two_uniforms
 from hepnest.numerics.arrays import Floats1, Ints1, Ints2
@@ -19,7 +19,6 @@ from hepnest.numerics.simd import (
     make_complex,
     maximum,
     real_part,
-    splat,
     sqrt,
     where,
 )
@@ -43,8 +42,10 @@ def _dagger(p: Quaternion) -> Quaternion:
 
 
 @subroutine
-def rotation(loop: Quaternion, weight: float, afresh: bool, random: Ints1, slack: Pack) -> tuple[Quaternion, Pack]:
-    """A step R for the local action −weight Re (R loop)[0], and the slack after it.
+def rotation(
+    loop: Quaternion, weight: float, afresh: bool, random: Ints1, slack: Pack
+) -> tuple[Quaternion, Pack, Pack]:
+    """A step R for the local action −weight Re (R loop)[0], the slack after it, and the squared slope before.
 
     The trace is redrawn from all that the ceiling allows. The direction is reversed, which over-relaxes, or is drawn
     `afresh`.
@@ -69,14 +70,15 @@ def rotation(loop: Quaternion, weight: float, afresh: bool, random: Ints1, slack
     else:
         scale = -sqrt(left / sideways)
         target = make_complex(new, first * scale), loop[1] * scale
-    return _times(target, _dagger((loop[0] * inverse, loop[1] * inverse))), slack + weight * size * (new - old)
+    step = _times(target, _dagger((loop[0] * inverse, loop[1] * inverse)))
+    return step, slack + weight * size * (new - old), weight * weight * sideways
 
 
 @subroutine
 def sweep_su2(
     field: Floats1, neighbours: Ints2, start: int, afresh: bool, random: Ints1, slack: Pack, drift: Pack
-) -> tuple[Pack, Pack]:
-    d, total = neighbours.shape[1] // 2, splat(0.0)
+) -> tuple[Pack, LinkSums]:
+    d, sums = neighbours.shape[1] // 2, no_sums()
     for axis in range(d):
         for k in range(len(neighbours)):
             site = site_after(start, k, len(neighbours))
@@ -90,9 +92,11 @@ def sweep_su2(
                     lower = _times(_dagger(_times(_link(field, b), _link(field, a))), _link(field, c))
                     staples = staples[0] + lower[0], staples[1] + lower[1]
             link = site * d + axis
-            step, slack = rotation(_times(_link(field, link), staples), 1.0, afresh, random, slack + drift)
+            step, slack, squared_slope = rotation(
+                _times(_link(field, link), staples), 1.0, afresh, random, slack + drift
+            )
             new = _times(step, _link(field, link))
             store(field, 4 * link, new[0])
             store(field, 4 * link + 2, new[1])
-            total += slack
-    return slack, total
+            sums = with_update(sums, slack, squared_slope)
+    return slack, sums

@@ -1,7 +1,7 @@
 """SU(3) links, as whole matrices. They move through three SU(2) subgroups, after Cabibbo and Marinari."""
 
+from hepnest.lattice.moves.links import LinkSums, lower_staple, no_sums, upper_staple, with_update
 from hepnest.lattice.moves.order import site_after
-from hepnest.lattice.moves.staples import lower_staple, upper_staple
 from hepnest.lattice.moves.su2 import Quaternion, rotation
 from hepnest.numerics.arrays import Floats1, Ints1, Ints2
 from hepnest.numerics.jit import inline, subroutine
@@ -67,8 +67,8 @@ def sweep_su3(
     slack: Pack,
     drift: Pack,
     scratch: Floats1,
-) -> tuple[Pack, Pack]:
-    d, total = neighbours.shape[1] // 2, splat(0.0)
+) -> tuple[Pack, LinkSums]:
+    d, sums = neighbours.shape[1] // 2, no_sums()
     for axis in range(d):
         for k in range(len(neighbours)):
             site = site_after(start, k, len(neighbours))
@@ -89,8 +89,8 @@ def sweep_su3(
                 j = (i + 1) % 3
                 diagonal = _entry(scratch, _PART, i, i) + conjugate(_entry(scratch, _PART, j, j))
                 off_diagonal = _entry(scratch, _PART, i, j) - conjugate(_entry(scratch, _PART, j, i))
-                step, slack = rotation((diagonal, off_diagonal), 1 / 3, afresh, random, slack)
+                step, slack, squared_slope = rotation((diagonal, off_diagonal), 1 / 3, afresh, random, slack)
                 _rotate_rows(field, link, i, j, step)
                 _rotate_rows(scratch, _PART, i, j, step)
-                total += slack
-    return slack, total / 3.0
+                sums = with_update(sums, slack, squared_slope)
+    return slack, (sums[0] / 3.0, sums[1] / 3.0, sums[2] / 3.0)

@@ -4,11 +4,16 @@
 SLACK, HITS = 0, 1
 # Summed over measurements of the order parameter m: 1, |m|, m² and m⁴.
 MEASUREMENTS, ABSOLUTE, SQUARE, FOURTH = 2, 3, 4, 5
-N_COLUMNS = 6
+N_SHARED = 6
 
-# Spins also count the proposals that would raise, or lower, the height by 1 to 4.
+# Fields also sum two *balances*, slack × div(p v)/p − v·∇h, for the prior p and the height h. Integration by parts
+# shows that their means are 0. The vector field v is ∇h in the first, and the scalar field itself in the second.
+BALANCE, VIRIAL = N_SHARED, N_SHARED + 1
+N_FIELD_COLUMNS = VIRIAL + 1
+
+# Spins instead count the proposals that would raise, or lower, the height by 1 to 4.
 N_CHANGES = 4
-RISES, FALLS = N_COLUMNS, N_COLUMNS + N_CHANGES
+RISES, FALLS = N_SHARED, N_SHARED + N_CHANGES
 N_SPIN_COLUMNS = FALLS + N_CHANGES
 
 SWEEPS_PER_MEASUREMENT = 8

@@ -2,8 +2,8 @@
 
 import math
 
+from hepnest.lattice.moves.links import LinkSums, lower_staple, no_sums, upper_staple, with_update
 from hepnest.lattice.moves.order import site_after
-from hepnest.lattice.moves.staples import lower_staple, upper_staple
 from hepnest.lattice.moves.uniforms import two_uniforms
 from hepnest.numerics.arrays import Floats1, Ints1, Ints2
 from hepnest.numerics.elementary import atan2, sin_cos
@@ -44,9 +44,9 @@ def _plaquette(field: Floats1, neighbours: Ints2, site: int, axis: int, across: 
 @subroutine
 def sweep_u1(
     field: Floats1, neighbours: Ints2, start: int, afresh: bool, random: Ints1, slack: Pack, drift: Pack
-) -> tuple[Pack, Pack]:
+) -> tuple[Pack, LinkSums]:
     """Each link is drawn from the arc that the ceiling allows: from the far half of it, unless `afresh`."""
-    d, total = neighbours.shape[1] // 2, splat(0.0)
+    d, sums = neighbours.shape[1] // 2, no_sums()
     for axis in range(d):
         for k in range(len(neighbours)):
             site = site_after(start, k, len(neighbours))
@@ -66,8 +66,8 @@ def sweep_u1(
             side = v - 0.5 if afresh else imaginary_part(loop)
             store(field, slot, make_complex(cosine, where(side > 0.0, -sine, sine)) * conjugate(staples) * inverse)
             slack += drift + size * cosine - real_part(loop)
-            total += slack
-    return slack, total
+            sums = with_update(sums, slack, imaginary_part(loop) * imaginary_part(loop))
+    return slack, sums
 
 
 @subroutine

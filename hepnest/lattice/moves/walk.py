@@ -9,7 +9,17 @@ from hepnest.lattice.moves.order import start_of
 from hepnest.lattice.moves.scalars import mean_field, shift_scalars, sweep_scalars
 from hepnest.lattice.moves.su2 import sweep_su2
 from hepnest.lattice.moves.su3 import sweep_su3
-from hepnest.lattice.moves.totals import ABSOLUTE, FOURTH, HITS, MEASUREMENTS, SLACK, SQUARE, SWEEPS_PER_MEASUREMENT
+from hepnest.lattice.moves.totals import (
+    ABSOLUTE,
+    BALANCE,
+    FOURTH,
+    HITS,
+    MEASUREMENTS,
+    SLACK,
+    SQUARE,
+    SWEEPS_PER_MEASUREMENT,
+    VIRIAL,
+)
 from hepnest.lattice.moves.u1 import add_flux, sweep_u1, topological_charge
 from hepnest.numerics.arrays import Floats1, Ints1, Ints2
 from hepnest.numerics.jit import inline, kernel
@@ -33,6 +43,7 @@ def walk(
     sweeps_per_jump: int,
     field: Floats1,
     random: Ints1,
+    ceilings: Floats1,
     slacks: Floats1,
     drifts: Floats1,
     mean_slack: float,
@@ -43,27 +54,36 @@ def walk(
     totals: Floats1,
     scratch: Floats1,
 ) -> None:
-    slack, drift = load(slacks, 0), load(drifts, 0)
+    ceiling, slack, drift = load(ceilings, 0), load(slacks, 0), load(drifts, 0)
     for sweep in range(clock, clock + n_sweeps):
-        jumps, afresh, hits = sweep % sweeps_per_jump == 0, sweep % 4 == 0, splat(0.0)
-        start = start_of(sweep, len(neighbours))
+        jumps, afresh, start = sweep % sweeps_per_jump == 0, sweep % 4 == 0, start_of(sweep, len(neighbours))
+        hits = balance = virial = splat(0.0)
         if kind == SCALARS:
             if jumps:
                 slack = shift_scalars(field, numbers, random, slack)
-            slack, total, hits = sweep_scalars(field, neighbours, start, numbers, step, afresh, random, slack, drift)
-        elif kind == U1:
-            if jumps:
-                slack = add_flux(field, neighbours, integers, sweep // sweeps_per_jump, random, slack)
-            slack, total = sweep_u1(field, neighbours, start, afresh, random, slack, drift)
-        elif kind == SU2:
-            slack, total = sweep_su2(field, neighbours, start, afresh, random, slack, drift)
-        elif kind == SU3:
-            slack, total = sweep_su3(field, neighbours, start, afresh, random, slack, drift, scratch)
-        else:
+            slack, total, hits, balance, virial = sweep_scalars(
+                field, neighbours, start, numbers, step, afresh, random, slack, drift, ceiling
+            )
+        elif kind == CUSTOM:
             scales = mean_slack, step
             slack, total, hits = sweep_custom(
                 field, neighbours, sweep, integers, numbers, scales, random, slack, drift, scratch
             )
+        else:
+            afresh |= len(integers) == 2  # a plane's plaquettes are independent, so there is nothing to over-relax
+            if kind == U1:
+                if jumps:
+                    slack = add_flux(field, neighbours, integers, sweep // sweeps_per_jump, random, slack)
+                slack, sums = sweep_u1(field, neighbours, start, afresh, random, slack, drift)
+            elif kind == SU2:
+                slack, sums = sweep_su2(field, neighbours, start, afresh, random, slack, drift)
+            else:
+                slack, sums = sweep_su3(field, neighbours, start, afresh, random, slack, drift, scratch)
+            # The Laplacian, for each link, is numbers[0] × (the number of plaquettes − the action).
+            total, squares, squared_slopes = sums
+            balance = numbers[0] * ((numbers[1] - ceiling) * total + squares) - squared_slopes
+        _add(totals, BALANCE, balance)
+        _add(totals, VIRIAL, virial)
         _add(totals, SLACK, total)
         _add(totals, HITS, hits)
         if measures and (clock + n_sweeps - 1 - sweep) % SWEEPS_PER_MEASUREMENT == 0:
