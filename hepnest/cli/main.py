@@ -1,5 +1,6 @@
 """The `hepnest` command. The library is imported only once a command runs, which keeps --help instant."""
 
+import gc
 import json
 from typing import Any
 
@@ -27,8 +28,10 @@ _PROCESS_HELP = 'PROCESS is a string such as "p p > t t~", several strings to ad
 
 
 def _process_and_job(options: dict[str, Any]) -> tuple["hepnest.Process", dict[str, Any], bool]:
+    import hepnest.collider.process  # noqa: F401
     from hepnest.numerics.runner import Runner
 
+    gc.freeze()  # the libraries' objects, and none of the user's: collecting them on the way out takes 0.2 s
     job, as_json = {name: options.pop(name) for name in ("seed", "threads", "progress")}, options.pop("as_json")
     process = build_process(**options)
     if not Runner(progress=job["progress"]).shows_progress:  # otherwise the process shows itself
