@@ -19,7 +19,7 @@ from hepnest.sampling.training import Stage
 from hepnest.sampling.unweighting import MAX_KINSHIP, Harvest, unweighted_points, weighted_points
 
 _WORST_RTOL = 0.01  # of the integral that comes with the events, unless they are so few that they cannot tell
-_MAX_BLOCK_EVENTS = 40_000  # bounds the memory of each thread
+_BLOCK_EVENTS, _MANY_PARTS = 20_000, 8  # bounds the memory of each thread
 _MAX_SURPLUS = 10  # times the events asked for, made only to thin out families
 
 
@@ -88,7 +88,8 @@ def generate(
 def plan_events(integrator: Integrator, n: int, weighted: bool, runner: Runner) -> Plan:
     plan = integrator.plan(functools.partial(_draws_needed, n, weighted), runner)
     draws_per_event = _draws_needed(1, weighted, list(plan.stages.values())).sum()
-    return replace(plan, block_size=min(plan.block_size, int(_MAX_BLOCK_EVENTS * draws_per_event)))
+    most_events = _BLOCK_EVENTS * (2 if len(plan.stages) >= _MANY_PARTS else 1)  # each part costs a block some Python
+    return replace(plan, block_size=min(plan.block_size, int(most_events * draws_per_event)))
 
 
 def _draws_needed(n: int, weighted: bool, stages: list[Stage]) -> Array:
