@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from scipy import optimize, stats
 from significance_problems import DIJETS, EDGES, NEAR_THREE_SIGMA, SPECTRA, TAILS, by_plain_toys, with_bump
 
-from hepnest import resonance_search
+from hepnest import Spectrum, resonance_search
 from hepnest.cli.main import main
 from hepnest.significance.resonances.statistic import Discovery
 
@@ -33,7 +33,7 @@ def test_q0_is_what_a_general_minimiser_finds():
 
 @pytest.mark.parametrize(("b", "n"), [(0.5, 2), (0.01, 3), (10, 60), (340, 380)])
 def test_a_counting_experiment_needs_no_asymptotics(b, n):
-    p = resonance_search([n], [b], signal=[1], fit="none", seed=1).global_p
+    p = resonance_search([n], [b], signal=[1], seed=1).global_p
     assert abs(p.value - stats.poisson.sf(n - 1, b)) < 4 * p.error
 
 
@@ -65,7 +65,7 @@ def test_the_goodness_of_fit_follows_chi2_at_high_counts():
 
 
 def test_no_excess():
-    found = resonance_search([2, 1], [3, 3], signal=[1, 1], fit="none", seed=1)
+    found = resonance_search(Spectrum([2, 1], [3, 3], signal=[1, 1]), seed=1)
     assert (found.q0, found.global_p.value, found.mass) == (0, 1, None)
     json.dumps(found.as_dict(), allow_nan=False)
 

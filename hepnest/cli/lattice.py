@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from hepnest.cli.display import one_message
-from hepnest.cli.options import job_options, seed_option
+from hepnest.cli.options import job_options, scheduler_option, seed_option
 from hepnest.errors import HepnestError
 
 _LISTS = ("--shape", "--beta")
@@ -43,6 +43,7 @@ class _ListCommand(click.Command):
 @click.option("--checkpoint", metavar="FILE", help="Saves the run as it goes, and resumes it.")
 @seed_option
 @job_options
+@scheduler_option
 @one_message()
 def lattice(
     model: str, shape: tuple[int, ...], beta: tuple[float, ...], picture: str | None, as_json: bool, **options: Any

@@ -7,7 +7,7 @@ import click
 
 import hepnest
 from hepnest.cli.display import one_message, show_result
-from hepnest.cli.options import job_options, plot_option, seed_option
+from hepnest.cli.options import job_options, plot_option, scheduler_option, seed_option
 from hepnest.cli.significance import rtol_option
 from hepnest.cli.spectra import (
     NUMBERS,
@@ -33,6 +33,7 @@ _Numbers, _plot_option, _show = type(NUMBERS), plot_option, show_result
 @plot_option
 @seed_option
 @job_options
+@scheduler_option
 @one_message()
 def pvalue(workspace: str, expected: bool, picture: str | None, as_json: bool, **options: Any) -> None:
     """Compute the discovery p-value of a pyhf workspace."""
@@ -56,6 +57,7 @@ def pvalue(workspace: str, expected: bool, picture: str | None, as_json: bool, *
 @plot_option
 @seed_option
 @job_options
+@scheduler_option
 @one_message()
 def limit(
     source: str, luminosity: float | None, efficiency: float | None, picture: str | None, as_json: bool, **given: Any

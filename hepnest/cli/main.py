@@ -19,6 +19,7 @@ from hepnest.cli.options import (
     parameters,
     process_options,
     scan_points,
+    scheduler_option,
     seed_option,
 )
 from hepnest.cli.significance import bumphunt, search
@@ -32,7 +33,8 @@ def _process_and_job(options: dict[str, Any]) -> tuple["hepnest.Process", dict[s
     from hepnest.numerics.runner import Runner
 
     gc.freeze()  # the libraries' objects, and none of the user's: collecting them on the way out takes 0.2 s
-    job, as_json = {name: options.pop(name) for name in ("seed", "threads", "progress")}, options.pop("as_json")
+    job = {name: options.pop(name) for name in options.keys() & {"seed", "threads", "progress", "executor"}}
+    as_json = options.pop("as_json")
     process = build_process(**options)
     if not Runner(progress=job["progress"]).shows_progress:  # otherwise the process shows itself
         click.echo(process, err=True)
@@ -59,6 +61,7 @@ def main() -> None:
 @click.option("--plot", "picture", metavar="FILE", help="A plot of the scan.")
 @seed_option
 @job_options
+@scheduler_option
 @one_message()
 def xsec(rtol: float | None, method: str, scan: str | None, picture: str | None, **options: Any) -> None:
     """Compute a cross section, or the width of a decay."""
@@ -90,6 +93,7 @@ def xsec(rtol: float | None, method: str, scan: str | None, picture: str | None,
 @click.option("--job", "number", type=int, help="Each job has a random stream of its own.")
 @seed_option
 @job_options
+@scheduler_option
 @one_message()
 def generate(n: float, output: str, weighted: bool, number: int | None, **options: Any) -> None:
     """Write unweighted events to a file."""

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import hepnest
-from hepnest.errors import HepnestError
+from hepnest.cli.display import one_message
+from hepnest.errors import HepnestError, extra
 
 if TYPE_CHECKING:
     from hepnest.collider.process import Process
@@ -54,6 +55,18 @@ job_options = all_of(
     click.option("--threads", type=int, help="The result does not depend on it.  [default: all cores]"),
     click.option("--progress/--no-progress", default=None, help="[default: on in a terminal]"),
     click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object."),
+)
+
+
+def _client(context: click.Context, parameter: click.Parameter, address: str | None) -> Any:
+    if address is None:
+        return None
+    with one_message():
+        return context.with_resource(extra("distributed", "cluster").Client(address, set_as_default=False))
+
+
+scheduler_option = click.option(
+    "--scheduler", "executor", metavar="ADDRESS", callback=_client, help="Run on the workers of a Dask scheduler."
 )
 seed_option = click.option("--seed", type=int, help="Drawn and reported if not given.")
 plot_option = click.option("--plot", "picture", metavar="FILE", help="Ends in .pdf, .png or .svg.")

@@ -6,7 +6,7 @@ import click
 
 import hepnest
 from hepnest.cli.display import one_message, show_result
-from hepnest.cli.options import job_options, plot_option, seed_option
+from hepnest.cli.options import job_options, plot_option, scheduler_option, seed_option
 from hepnest.cli.spectra import (
     NUMBERS,
     background_options,
@@ -35,6 +35,7 @@ rtol_option = click.option("--rtol", type=float, default=0.1, show_default=True,
 @plot_option
 @seed_option
 @job_options
+@scheduler_option
 @one_message()
 def bumphunt(spectra: tuple[str, ...], picture: str | None, as_json: bool, **given: Any) -> None:
     """Find the least probable window of a spectrum, and its global p.
@@ -68,6 +69,7 @@ def bumphunt(spectra: tuple[str, ...], picture: str | None, as_json: bool, **giv
 @plot_option
 @seed_option
 @job_options
+@scheduler_option
 @one_message()
 def search(spectrum: str, picture: str | None, as_json: bool, **given: Any) -> None:
     """Search a spectrum for a resonance, by the profile likelihood.
@@ -83,8 +85,7 @@ def search(spectrum: str, picture: str | None, as_json: bool, **given: Any) -> N
 
     def compute() -> Any:
         found = hepnest.read_spectrum(spectrum, **reading)
-        is_template = found.signal is not None and not options.keys() & {"shape", "width", "relative_width"}
-        signal = found.signal if is_template or "signal" in reading else options.pop("shape", "gaussian")
+        signal = found.signal if "signal" in reading else options.pop("shape", None)
         return hepnest.resonance_search(found, signal=signal, **options)
 
     show_result(compute, picture, as_json)

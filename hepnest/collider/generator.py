@@ -95,7 +95,8 @@ class Generator:
     ) -> tuple[RunInfo, Iterable[EventBatch]]:
         own_seed = seed if job is None else offshoot(seed, job)
         with self._explaining_emptiness():
-            batches = generate(self.event_integrator, n, weighted, own_seed, runner, self._events, store)
+            build = functools.partial(_events, [part.integrand for part in self.event_integrator.parts], self.n_legs)
+            batches = generate(self.event_integrator, n, weighted, own_seed, runner, build, store)
             estimate = batches.estimate
             if self.setup.bias is not None:
                 plain = self._unbiased(n, own_seed, runner)
@@ -154,12 +155,12 @@ class Generator:
     def _ratios(self, part: int, points: Array) -> Array:
         return self.integrands[part].variation_ratios(points)
 
-    def _events(self, found: dict[int, Harvest], rng: np.random.Generator) -> EventBatch:
-        parts = self.event_integrator.parts
-        batches = [parts[k].integrand.events(harvest.points, harvest.weights, rng) for k, harvest in found.items()]  # type: ignore[attr-defined]
-        batch = EventBatch.joined(batches, self.n_legs)
-        del batches  # one copy fewer at the peak
-        return batch[rng.permutation(len(batch))]
+
+def _events(integrands: list[Any], n_legs: int, found: dict[int, Harvest], rng: np.random.Generator) -> EventBatch:
+    batches = [integrands[k].events(harvest.points, harvest.weights, rng) for k, harvest in found.items()]
+    batch = EventBatch.joined(batches, n_legs)
+    del batches  # one copy fewer at the peak
+    return batch[rng.permutation(len(batch))]
 
 
 def _key(integrand: SubprocessIntegrand) -> Any:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,7 @@ def phase_space_integral(
     seed: int | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    executor: Any = None,
 ) -> Estimate:
     """∫ f dΦ, with the (2π)^(4−3n). f maps outgoing momenta in their rest frame, (n, particles, 4), to (n,).
 
@@ -49,4 +51,4 @@ def phase_space_integral(
     collision = Collision((space.sqrt_s, *space.masses.tolist()), n_incoming=1, sqrt_s=space.sqrt_s)
     seed = chosen_seed(seed)
     integrator = Integrator([unknown_part(_OfOutgoing(f), collision)], learning_seed=seed)
-    return integrator.integrate(rtol, method, seed, Runner(threads, progress))
+    return integrator.integrate(rtol, method, seed, Runner(threads, progress, executor))

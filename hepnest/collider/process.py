@@ -61,11 +61,12 @@ class Process:
         seed: int | None = None,
         threads: int | None = None,
         progress: bool | None = None,
+        executor: Any = None,
     ) -> CrossSection:
         """σ in pb, to a relative error `rtol`: by default 1e-3, or 1e-2 for the plain estimate, `method="nested"`."""
         if self.is_decay:
             raise HepnestError(f"'{self._generator.setup.text}' is a decay, which has a width() and no cross section.")
-        return self._generator.integrate(rtol, method, chosen_seed(seed), self._runner(threads, progress))
+        return self._generator.integrate(rtol, method, chosen_seed(seed), self._runner(threads, progress, executor))
 
     def width(
         self,
@@ -75,13 +76,14 @@ class Process:
         seed: int | None = None,
         threads: int | None = None,
         progress: bool | None = None,
+        executor: Any = None,
     ) -> CrossSection:
         """The partial width in GeV. The options are those of `cross_section`."""
         if not self.is_decay:
             raise HepnestError(
                 f"'{self._generator.setup.text}' is a collision, which has a cross_section() and no width."
             )
-        return self._generator.integrate(rtol, method, chosen_seed(seed), self._runner(threads, progress))
+        return self._generator.integrate(rtol, method, chosen_seed(seed), self._runner(threads, progress, executor))
 
     def scan(
         self,
@@ -92,9 +94,10 @@ class Process:
         seed: int | None = None,
         threads: int | None = None,
         progress: bool | None = None,
+        executor: Any = None,
     ) -> Scan:
         """σ, or the width, at several values of a parameter or of "sqrt_s". Each starts from what the last learned."""
-        return scan(self._generator, name, values, rtol, chosen_seed(seed), self._runner(threads, progress))
+        return scan(self._generator, name, values, rtol, chosen_seed(seed), self._runner(threads, progress, executor))
 
     @overload
     def generate(self, n: float, *, output: None = None, **options: Any) -> Events: ...
@@ -112,6 +115,7 @@ class Process:
         job: int | None = None,
         threads: int | None = None,
         progress: bool | None = None,
+        executor: Any = None,
     ) -> Events | EventFile:
         """Exactly n events, whose mean weight is σ. With `output`, they stream to that file in bounded memory.
 
@@ -119,13 +123,14 @@ class Process:
         """
         job = None if job is None else whole_number("job", job, minimum=0)
         seed = chosen_seed(self._farm_seed if seed is None and job is not None else seed)
-        n, runner, generator = whole_number("The number of events", n), self._runner(threads, progress), self._generator
+        n, generator = whole_number("The number of events", n), self._generator
+        runner = self._runner(threads, progress, executor)
         if output is None:
             check_fits_in_memory(n, generator.n_legs)
             run, batches = generator.generate(n, weighted, seed, job, runner, [])
             return Events.of(EventBatch.joined(list(batches)), run)
         # A file opens with σ, which is known only at the end, so the events wait in a spool.
-        with event_writer(output, generator.has_colour_flows, runner) as write, Spool(output) as spool:
+        with event_writer(output, generator.has_colour_flows, runner.here) as write, Spool(output) as spool:
             run, batches = generator.generate(n, weighted, seed, job, runner, spool)
             write(run, batches)
         return EventFile(output, run)
@@ -154,9 +159,9 @@ class Process:
         """All that defines the process, defaults included, as event files record it."""
         return self._generator.description()
 
-    def _runner(self, threads: int | None, progress: bool | None) -> Runner:
+    def _runner(self, threads: int | None, progress: bool | None, executor: Any = None) -> Runner:
         """Whoever watches the progress is first shown what is in force."""
-        runner = Runner(threads, progress)
+        runner = Runner(threads, progress, executor)
         if runner.shows_progress:
             print(self, file=sys.stderr)
         return runner

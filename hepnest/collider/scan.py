@@ -62,9 +62,7 @@ def scan(start: Generator, name: str, values: Iterable[float], rtol: float | Non
             )
             try:
                 previous = Generator(Setup(replace(options, **change)), teacher=previous)
-                result = previous.integrate(
-                    rtol, "importance", offshoot(seed, k), Runner(runner.threads, progress=False)
-                )
+                result = previous.integrate(rtol, "importance", offshoot(seed, k), runner)
             except EmptyRegionError as error:
                 result = start.result(
                     Estimate(0.0, 0.0, 0, seed, caveat=str(error)), [0.0] * len(start.setup.variations)

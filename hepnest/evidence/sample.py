@@ -52,6 +52,7 @@ def sample(
     seed: int | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    executor: Any = None,
 ) -> Run:
     """The evidence Z = ∫ L dπ and the posterior, by nested sampling and then importance sampling.
 
@@ -64,7 +65,7 @@ def sample(
     >>> run = sample(lambda x: -0.5 * (x @ x), [scipy.stats.uniform(-5, 10)] * 3)
     >>> run.log_z, run.log_z_error, run.posterior(1000)
     """
-    prior, runner = as_prior(prior, n_dim, vectorized, names, periodic, derived), Runner(threads, progress)
+    prior, runner = as_prior(prior, n_dim, vectorized, names, periodic, derived), Runner(threads, progress, executor)
     likelihood = Likelihood(log_likelihood, prior, vectorized, cost, runner, gradient)
     settings = _settings(likelihood, n_live, n_steps, move, method, goal, atol)
     space, marks = _space(prior), fingerprint(likelihood)
@@ -80,7 +81,7 @@ def sample(
         _check_resumable(path, saved, job, likelihood)
         remove_leftovers(path)
     if "findings" in saved:
-        return Run(from_tree(Findings, saved["findings"]), likelihood, runner)
+        return _finished(from_tree(Findings, saved["findings"]), likelihood, runner)
     ledger = Ledger(likelihood, (seed, len(sources)), path, job, saved)
     with ledger.safeguard():
         found = Job(likelihood, settings, ledger, runner).run(earlier).restated(lambda cube: _states(prior, cube))
@@ -88,7 +89,12 @@ def sample(
     findings = Findings(space, found, marks, (*sources, f"{seed}/{len(sources)}"), n_calls)
     if path:
         write_run(path, job=job, findings=findings)
-    return Run(findings, likelihood, runner)
+    return _finished(findings, likelihood, runner)
+
+
+def _finished(findings: Findings, likelihood: Likelihood, runner: Runner) -> Run:
+    likelihood.share_among(runner.here)  # a run outlives its executor
+    return Run(findings, likelihood, runner.here)
 
 
 def _settings(

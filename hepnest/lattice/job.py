@@ -3,6 +3,7 @@
 import os
 import time
 from pathlib import Path
+from typing import Any
 
 from hepnest.errors import HepnestError, positive_number
 from hepnest.lattice.exploring import explore
@@ -27,6 +28,7 @@ def partition_function(
     seed: int | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    executor: Any = None,
     checkpoint: str | os.PathLike | None = None,
 ) -> PartitionFunction:
     """ln Z and thermal averages at every β up to `beta_max`, with an error on ln Z of at most `atol`.
@@ -39,7 +41,7 @@ def partition_function(
     if not isinstance(model, Model):
         raise HepnestError(f"The model must be one such as lattice.Ising(shape=(16, 16)), not {model!r}.")
     beta_max, atol = positive_number("beta_max", beta_max), positive_number("atol", atol)
-    runner, tilt = Runner(threads, progress), model.tilt(beta_max)
+    runner, tilt = Runner(threads, progress, executor), model.tilt(beta_max)
     check_fits(model)
     file = _Checkpoint(checkpoint, model, beta_max, seed)
     survey = file.survey

@@ -43,6 +43,8 @@ class kernel(Generic[P, R]):
     _all: list["kernel"] = []  # noqa: RUF012
 
     def __init__(self, function: Callable[P, R]) -> None:
+        self.py_func = function
+        self.__module__ = function.__module__
         self._dispatcher = numba.njit(function, nogil=True, **_OPTIONS)
         self._signature = tuple(
             _numba_type(hint) for name, hint in function.__annotations__.items() if name != "return"
@@ -55,6 +57,9 @@ class kernel(Generic[P, R]):
             for other in self._all:
                 other._prepare()
         return self._dispatcher(*args)
+
+    def __reduce__(self) -> str:
+        return self.py_func.__name__  # a worker has its own
 
     @compiler_lock.global_compiler_lock
     def _prepare(self) -> bool:

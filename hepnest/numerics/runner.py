@@ -1,11 +1,12 @@
-"""The one runner of long jobs. It owns threads, progress and Ctrl-C."""
+"""The one runner of long jobs. It owns threads, executors, progress and Ctrl-C."""
 
 import contextlib
+import functools
 import os
 import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -33,13 +34,38 @@ def check_cancelled() -> None:
 
 
 class Runner:
-    """Runs blocks on threads and hands back their results in order, so that threads never change a result."""
+    """Runs blocks on threads or an executor, and hands back their results in order, so that neither changes a result.
 
-    def __init__(self, threads: int | None = None, progress: bool | None = None) -> None:
+    An executor gets a copy of each block, which must therefore change nothing but return all that it finds.
+    """
+
+    def __init__(self, threads: int | None = None, progress: bool | None = None, executor: Any = None) -> None:
         self.threads = _usable_cores() if threads is None else whole_number("threads", threads)
         self.shows_progress = _is_interactive() if progress is None else progress
+        self.workers = None
+        if executor is not None:
+            from hepnest.numerics.executors import workers_of
+
+            self.workers = workers_of(executor, self.threads)
         # Once glibc has freed an array this large it keeps smaller ones for reuse, and blocks stop faulting pages in.
         np.empty(30 * 2**20, dtype=np.uint8)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Runner, (1, False)  # inside a worker's block
+
+    @property
+    def here(self) -> "Runner":
+        """For blocks that change this process's objects, or are not worth sending."""
+        return Runner(self.threads, self.shows_progress)
+
+    @property
+    def width(self) -> int:
+        """How many blocks can run at once."""
+        return self.workers.width if self.workers else self.threads
+
+    def shipped(self, block: Callable[[T], R]) -> Any:
+        """In place of a block that many calls of `results` will use."""
+        return self.workers.ship(block) if self.workers and callable(block) else block
 
     @contextlib.contextmanager
     def results(self, block: Callable[[T], R], keys: Iterable[T], spare: int = 1) -> Iterator[Iterator[R]]:
@@ -47,13 +73,18 @@ class Runner:
 
         `spare` results may wait for an earlier one before a thread has to.
         """
+        if self.workers:
+            submit = functools.partial(self.workers.submit, self.shipped(block))
+            with contextlib.closing(_in_order(submit, keys, lambda: 2 * self.width + spare)) as results:
+                yield results
+            return
         if self.threads == 1:
             yield map(block, keys)
             return
         cancelled = threading.Event()
         pool = ThreadPoolExecutor(self.threads, initializer=lambda: setattr(_worker, "cancelled", cancelled))
         try:
-            yield _in_order(pool, block, keys, ahead=self.threads + spare)
+            yield _in_order(lambda key: pool.submit(block, key), keys, lambda: self.threads + spare)
         finally:
             cancelled.set()
             pool.shutdown(cancel_futures=True)
@@ -80,14 +111,20 @@ class Runner:
             yield lambda done: bar.update(min(done, total) - bar.n)
 
 
-def _in_order(pool: ThreadPoolExecutor, block: Callable[[T], R], keys: Iterable[T], ahead: int) -> Iterator[R]:
+def _in_order(
+    submit: Callable[[T], Future[R]], keys: Iterable[T], ahead: Callable[[], int]
+) -> Generator[R, None, None]:
     pending: deque[Future[R]] = deque()
-    for key in keys:
-        pending.append(pool.submit(block, key))
-        if len(pending) >= ahead:
+    try:
+        for key in keys:
+            pending.append(submit(key))
+            while len(pending) >= ahead():
+                yield pending.popleft().result()
+        while pending:
             yield pending.popleft().result()
-    while pending:
-        yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
 
 
 def _usable_cores() -> int:

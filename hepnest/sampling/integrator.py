@@ -100,7 +100,7 @@ class Integrator:
 
     def plan(self, draws_needed: Callable[[list[Stage]], Array], runner: Runner) -> Plan:
         """Train each part for as long as that pays, given the draws that a job needs from each."""
-        self._explore(runner)
+        self._explore(runner := runner.here)
         rounds = {k: self._last_trial_round(k, found.training, found.choice) for k, found in self._trainings.items()}
 
         def stage(index: int, threads: int = 1) -> Stage:

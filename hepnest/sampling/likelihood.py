@@ -36,7 +36,18 @@ class Likelihood:
         self._gradient = None if gradient is None else batched(gradient, vectorized, "The gradient")
         assumed = _COST_PER_DIMENSION * prior.n_dim if vectorized or is_jitted(function) else _COST_IN_PYTHON
         self.cost = assumed if cost is None else positive_number("cost", cost)
-        self._runner = runner if cost is not None and cost >= _COST_WORTH_THREADS and runner.threads > 1 else None
+        self._is_worth_threads = cost is not None and cost >= _COST_WORTH_THREADS
+        self.share_among(runner)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_shared": {}}
+
+    def share_among(self, runner: Runner) -> None:
+        self._runner = runner
+        self._shared: dict[Batched, Batched] = {}
+        if runner.workers or (self._is_worth_threads and runner.threads > 1):
+            functions = [self._log_l, self._slopes] if self.has_gradient else [self._log_l]
+            self._shared = {function: runner.shipped(function) for function in functions}
 
     @property
     def has_gradient(self) -> bool:
@@ -58,9 +69,10 @@ class Likelihood:
 
     def _counted(self, function: Batched, cube: Array) -> Array:
         self.n_calls += len(cube)
-        if self._runner is None:
+        if not self._shared:
             return function(cube)
-        with self._runner.results(function, np.array_split(cube, min(self._runner.threads, len(cube)))) as parts:
+        pieces = np.array_split(cube, min(self._runner.width, len(cube)))
+        with self._runner.results(self._shared[function], pieces) as parts:
             return np.concatenate(list(parts))
 
     def _log_l(self, cube: Array) -> Array:

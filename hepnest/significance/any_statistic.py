@@ -34,13 +34,14 @@ def p_value(
     seed: int | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    executor: Any = None,
 ) -> PValue:
     """P(statistic(data) ≥ observed) for data from the null, to a relative error of `rtol`.
 
     The null is given like a prior: a list or dict of scipy.stats distributions, a number of dimensions, or a transform
     of the unit cube with `n_dim`. A statistic that is not compiled runs on several threads only if they are asked for.
     """
-    job = Job.of(rtol, seed, 1 if threads is None and not is_jitted(statistic) else threads, progress)
+    job = Job.of(rtol, seed, 1 if threads is None and not is_jitted(statistic) else threads, progress, executor)
     normals = Normals.of(as_prior(null, n_dim, vectorized))
     checked = functools.partial(_values, batched(statistic, vectorized, "The statistic"), normals.data)
     problem, toys = by_toys(checked, normals, finite_number("observed", observed), job)

@@ -29,7 +29,7 @@ class Hypotheses:
     def of(cls, spectrum: Spectrum, signal: Any, masses: Any, width: Any, relative_width: Any) -> "Hypotheses":
         from scipy import sparse
 
-        if not isinstance(signal, str | Shape) and not callable(signal):
+        if not is_resonance(signal):
             if not (masses is None and width is None and relative_width is None):
                 raise HepnestError("A signal that is given bin by bin has no mass or width to scan. See Template.")
             unknown, yields = np.full((1, 1), np.nan), signal_yields(signal, spectrum)
@@ -52,6 +52,11 @@ class Hypotheses:
 
     def only(self, index: int) -> "Hypotheses":
         return Hypotheses(self.masses.flat[[index]][None], self.widths.flat[[index]][None], self.shares[[index]])
+
+
+def is_resonance(signal: Any) -> bool:
+    """And not yields by bin."""
+    return isinstance(signal, str | Shape) or callable(signal)
 
 
 def signal_yields(signal: Any, spectrum: Spectrum) -> Array:

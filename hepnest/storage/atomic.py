@@ -1,12 +1,16 @@
 """Output that appears under its name only when it is complete."""
 
 import contextlib
+import errno
 import glob
+import os
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
 
 from hepnest.errors import HepnestError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextlib.contextmanager
@@ -25,6 +29,10 @@ def atomic_path(path: Path) -> Iterator[Path]:
             partial.chmod(target.stat().st_mode | 0o200)
         yield partial
         partial.replace(target)
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise HepnestError(f"Cannot write {path}: {os.strerror(error.errno)}.") from error
     finally:
         partial.unlink(missing_ok=True)
 

@@ -36,6 +36,7 @@ def bump_hunt(
     seed: int | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    executor: Any = None,
 ) -> BumpHunt:
     """The window of bins that is least probable under the background, and the chance of one like it anywhere.
 
@@ -52,7 +53,7 @@ def bump_hunt(
 
     For several channels, `observed` is a dict. So may be the background, its errors, the edges and the fit.
     """
-    job = Job.of(rtol, seed, threads, progress)
+    job = Job.of(rtol, seed, threads, progress, executor)
     scan = {"widths": widths, "width_step": width_step, "scan_step": scan_step, "masses": masses}
     scan |= {"deficit": deficit, "sideband": sideband, "sideband_width": sideband_width}
     inputs = {"observed": observed, "background": background, "edges": edges, "background_error": background_error}

@@ -106,6 +106,7 @@ class BumpHunt:
         seed: int | None = None,
         threads: int | None = None,
         progress: bool | None = None,
+        executor: Any = None,
     ) -> Injection:
         """The expected global significance of a signal against its strength. By default it is the spectrum's own."""
         signals = []
@@ -115,7 +116,7 @@ class BumpHunt:
                 raise HepnestError("Give the signal to inject: its events in each bin.")
             signals.append(signal_yields(given, spectrum))
         statistic = BumpStatistic(tuple(bump.channel for bump in self.channels.values()))
-        job = Job.of(rtol, self.seed if seed is None else seed, threads, progress)
+        job = Job.of(rtol, self.seed if seed is None else seed, threads, progress, executor)
         return inject(statistic, signals, finite_number("sigma", sigma), job)
 
     def plot(self, output: str | os.PathLike | None = None) -> Any:

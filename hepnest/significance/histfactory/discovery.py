@@ -63,13 +63,14 @@ def workspace_p_value(
     seed: int | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    executor: Any = None,
 ) -> WorkspacePValue:
     """P(q₀ ≥ observed) with no signal, for a HistFactory workspace: a path, a dict or a pyhf.Workspace.
 
     Toys, with their auxiliary data, come from the background-only fit, and each is fitted twice.
     The signal strength is at least 0 and has no upper bound, whatever the workspace says.
     """
-    job = Job.of(rtol, seed, threads, progress)
+    job = Job.of(rtol, seed, threads, progress, executor)
     read = read_workspace(workspace, measurement)
     experiment = read.experiment
     read.check_counts()

@@ -77,6 +77,7 @@ def expected_significance(
     seed: int | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    executor: Any = None,
     **search: Any,
 ) -> ExpectedSignificance:
     """The median local significance if the signal is there. The arguments are those of `upper_limit`.
@@ -89,7 +90,7 @@ def expected_significance(
     one for each, or a function of the mass. Observed counts serve only to fit the background.
     """
     check_method(method)
-    job = Job.of(rtol, seed, threads, progress)
+    job = Job.of(rtol, seed, threads, progress, executor)
     signals = signals_of(observed, background, measurement, search)
     experiment, truths = signals.experiment, _truths(signals, strength)
     expected = experiment.model.means(truths)

@@ -31,6 +31,7 @@ def upper_limit(
     seed: int | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    executor: Any = None,
     **search: Any,
 ) -> UpperLimit:
     """The observed limit, and the expected one with its bands.
@@ -49,7 +50,7 @@ def upper_limit(
     if not 0.002 <= finite_number("rtol", rtol) < 1:
         raise HepnestError(f"rtol is the relative error of the limit, at least 0.002 and below 1, not {rtol:g}.")
     check_method(method)
-    seed, runner = chosen_seed(seed), Runner(threads, progress)
+    seed, runner = chosen_seed(seed), Runner(threads, progress, executor)
     if observed is None:
         raise HepnestError("A limit needs a workspace or observed counts.")
     if isinstance(background, Real) and background is not False and background == 0:

@@ -97,16 +97,14 @@ class ResonanceSearch:
 
     def __repr__(self) -> str:
         n_free = len(self.search.data) - len(self.search.background.parameters)
-        return "\n".join(
-            [
-                f"{self._headline}, q0 = {self.q0:.2f}",
-                f"Local  {self.local_p}; asymptotic {self.asymptotic_p}",
-                f"Global {replace(self.global_p, caveat=self._caveats)!r}",
-                f"Trials factor {self.trials_factor:.3g}; Gross-Vitells {self.gross_vitells_p}",
-                f"Background alone: deviance {self.deviance:.1f} for {n_free} d.o.f., {self.goodness_of_fit}",
-                f"Toys come from {self.search.background.source_of_toys}",
-            ]
-        )
+        p = repr(replace(self.global_p, caveat=self._caveats))
+        lines = [f"{p}; asymptotic {self.asymptotic_p}"]
+        if self.q0_scan.size > 1:
+            lines = [f"Local  {self.local_p}; asymptotic {self.asymptotic_p}", f"Global {p}"]
+            lines.append(f"Trials factor {self.trials_factor:.3g}; Gross-Vitells {self.gross_vitells_p}")
+        lines.append(f"Background alone: deviance {self.deviance:.1f} for {n_free} d.o.f., {self.goodness_of_fit}")
+        source = self.search.background.source_of_toys
+        return "\n".join([f"{self._headline}, q0 = {self.q0:.2f}", *lines, f"Toys come from {source}"])
 
     @property
     def _caveats(self) -> str:

@@ -11,12 +11,13 @@ from hepnest.errors import HepnestError
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.streams import stream
 from hepnest.significance.goodness import misfit_caveat
+from hepnest.significance.hypotheses import is_resonance
 from hepnest.significance.job import Job
 from hepnest.significance.resonances.euler import characteristics, gross_vitells
 from hepnest.significance.resonances.result import ResonanceSearch
 from hepnest.significance.resonances.statistic import Discovery
 from hepnest.significance.results import PValue
-from hepnest.significance.search import YIELD, Search
+from hepnest.significance.search import YIELD, Search, spectrum_to_fit
 
 _BLOCKS, _TOYS_IN_BLOCK = 20, 100  # for the goodness of fit and the Gross-Vitells value
 _FITS_IN_BLOCK = 500
@@ -26,8 +27,8 @@ def resonance_search(
     observed: Any,
     background: Any = None,
     *,
-    fit: str | Callable[..., Any] = "normalisation",
-    signal: Any = "gaussian",
+    fit: str | Callable[..., Any] | None = None,
+    signal: Any = None,
     masses: Any = None,
     width: Any = None,
     relative_width: Any = None,
@@ -40,16 +41,24 @@ def resonance_search(
     seed: int | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    executor: Any = None,
 ) -> ResonanceSearch:
     """The signal that the data favour most, with its local and global p from pseudo-experiments.
 
-    signal          "gaussian", "breit-wigner", a `CrystalBall` or `Template`, or yields by bin
+    signal          "gaussian", "breit-wigner", a `CrystalBall` or `Template`, or yields by bin.
+                    By default a Gaussian if a width is given, and otherwise the spectrum's own
     masses          a range, a list, or one mass; by default the whole spectrum
     width           in GeV: a number, a range to scan, or a function of the mass
     relative_width  in place of `width`
-    fit             as for `bump_hunt`, except that a given background is scaled to the data unless it is "none"
+    fit             as for `bump_hunt`, except that for a shape a given background is scaled to the data
     """
-    job = Job.of(rtol, seed, threads, progress)
+    job = Job.of(rtol, seed, threads, progress, executor)
+    if signal is None and width is None and relative_width is None:
+        observed = spectrum_to_fit(observed, background, edges, background_error, fit or "none")
+        signal, background, background_error = observed.signal, None, None
+    signal = "gaussian" if signal is None else signal
+    if fit is None:
+        fit = "normalisation" if is_resonance(signal) else "none"
     search = Search.of(
         observed, background, edges=edges, fit=fit, signal=signal, masses=masses, width=width,
         relative_width=relative_width, background_error=background_error, systematics=systematics, start=start,
