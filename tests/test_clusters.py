@@ -45,7 +45,7 @@ JOBS = {
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(scheduler_port=0, **options) as cluster, Client(cluster, set_as_default=False) as client:
         yield client
 
@@ -90,12 +90,13 @@ def test_killing_a_worker_loses_nothing(client, tmp_path):
 
 
 def test_the_command_takes_a_scheduler(client):
-    command = "lattice ising --shape 6 6 --beta 0.4 --seed 1 --json"
-    client.run(lambda: __import__("hepnest.numerics.executors").numerics.executors._unpickled.cache_clear())
+    def n_tasks():
+        return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+    command, before = "lattice ising --shape 6 6 --beta 0.4 --seed 1 --json", n_tasks()
     there = CliRunner().invoke(main, f"{command} --scheduler {client.scheduler.address}")
     assert json.loads(there.stdout) == json.loads(CliRunner().invoke(main, command).stdout)
-    used = client.run(lambda: __import__("hepnest").numerics.executors._unpickled.cache_info().misses)
-    assert any(used.values())
+    assert n_tasks() > before
 
 
 def test_a_scheduler_that_does_not_answer_gets_one_message():

@@ -47,13 +47,17 @@ def jobs():
     likelihood = costly(2e-3, lambda x: -50 * np.sum((x - 0.5) ** 2))
     yield "A likelihood of 2 ms", lambda **job: hepnest.sample(likelihood, 4, cost=2e-3, **job), N_CORES
     statistic, null = costly(1e-4, lambda x: x @ x), [stats.norm()] * 5
-    yield "A 5σ p-value to 1%, statistic of 0.1 ms", lambda **job: hepnest.p_value(statistic, null, 38.6, 0.01, **job), N_CORES
+    yield (
+        "A 5σ p-value to 1%, statistic of 0.1 ms",
+        lambda **job: hepnest.p_value(statistic, null, 38.6, 0.01, **job),
+        N_CORES,
+    )
     model = lattice.Gauge((4, 4, 4, 4), "SU2")
     yield "SU(2) on 4⁴", lambda **job: lattice.partition_function(model, 2.5, 0.1, **job), N_WALKERS // model.lanes
 
 
 def main():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(scheduler_port=0, **options) as cluster, Client(cluster) as client:
 
         def clocks():

@@ -56,7 +56,7 @@ class Diagrams:
     squared_limits: tuple[OrderLimit, ...] = ()
     space_like_widths: frozenset[int] = frozenset()  # species that keep theirs
 
-    def restricted(self, limits: Sequence[OrderLimit]) -> "Diagrams":
+    def restricted(self, limits: Sequence[OrderLimit]) -> Diagrams:
         """The diagrams within the limits, without the lines that none of them uses."""
         squared = tuple(limit for limit in limits if limit.squared)
         allowed = {c.orders for c in self.centres if all(limit.squared or limit.allows(c.orders) for limit in limits)}
@@ -95,7 +95,7 @@ class Diagrams:
             for line, found in bare.items()
         }
 
-    def safe_for_forward_photons(self) -> "Diagrams":
+    def safe_for_forward_photons(self) -> Diagrams:
         """With a photon in the t channel, charged particles keep their widths in space-like propagators too.
 
         Otherwise its Ward identity fails as q² → 0, and single-W production comes out 10⁵ times too large.

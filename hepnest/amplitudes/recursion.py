@@ -32,11 +32,11 @@ class Branch(NamedTuple):
 
     pdg: int
     name: str = ""  # as the user wrote it
-    products: tuple["Branch", ...] = ()
+    products: tuple[Branch, ...] = ()
     rule: Rule = Rule()
 
     @property
-    def leaves(self) -> list["Branch"]:
+    def leaves(self) -> list[Branch]:
         return [leaf for product in self.products for leaf in product.leaves] or [self]
 
     @property

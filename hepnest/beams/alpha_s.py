@@ -25,17 +25,17 @@ class TabulatedAlphaS:
         self._low_power = math.log(values[second] / values[0]) / (self._knots[second] - self._knots[0])
 
     @classmethod
-    def from_info(cls, name: str, info: Mapping[str, Any]) -> "TabulatedAlphaS":
+    def from_info(cls, name: str, info: Mapping[str, Any]) -> TabulatedAlphaS:
         try:
             scales, values = (floats(info[key]) for key in ("AlphaS_Qs", "AlphaS_Vals"))
             if scales.shape == values.shape and str(info.get("AlphaS_Type", "ipol")).lower() == "ipol":
                 return cls(scales, values)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             pass
         raise HepnestError(f"The PDF set {name} has no usable table of α_s (AlphaS_Type: ipol). Set fixed_alpha_s.")
 
     @classmethod
-    def running(cls, at_mz: float, mz: float) -> "TabulatedAlphaS":
+    def running(cls, at_mz: float, mz: float) -> TabulatedAlphaS:
         """Two loops and five flavours, frozen below 1 GeV and where it would pass 1."""
         b0, b1 = 23 / (12 * math.pi), 29 / (12 * math.pi**2)
         ratio, values = b1 / b0, at_mz * np.exp(np.arange(int(100 * math.log(max(1 / at_mz, 1.02))), -200, -1) / 100)

@@ -25,7 +25,7 @@ class Partons(NamedTuple):
     is_turned: Array  # whether the first incoming leg comes from the second beam
     density: Array
 
-    def take(self, rows: Array) -> "Partons":
+    def take(self, rows: Array) -> Partons:
         return Partons(*(column.take(rows, axis=0) for column in self))
 
 

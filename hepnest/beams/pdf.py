@@ -56,7 +56,7 @@ class PDF:
         """What finds this member again: its name if that was searched for, or else its full path."""
         return self.name if self._is_named else f"{self._folder}/{self._number}"
 
-    def member(self, number: int) -> "PDF":
+    def member(self, number: int) -> PDF:
         """Another member of the same set."""
         return PDF(f"{self._folder.name if self._is_named else self._folder}/{number}")
 

@@ -28,7 +28,7 @@ from hepnest.errors import HepnestError
 _PROCESS_HELP = 'PROCESS is a string such as "p p > t t~", several strings to add, a TOML card, or a saved .h5 file.'
 
 
-def _process_and_job(options: dict[str, Any]) -> tuple["hepnest.Process", dict[str, Any], bool]:
+def _process_and_job(options: dict[str, Any]) -> tuple[hepnest.Process, dict[str, Any], bool]:
     import hepnest.collider.process  # noqa: F401
     from hepnest.numerics.runner import Runner
 

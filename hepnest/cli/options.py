@@ -75,7 +75,7 @@ event_output_option = click.option(
 )
 
 
-def build_process(process: tuple[str, ...], **given: Any) -> "Process":
+def build_process(process: tuple[str, ...], **given: Any) -> Process:
     """From strings to add, a card, or a saved process."""
     from hepnest.collider.card import overridden, read_card
     from hepnest.storage.text import blaming
@@ -116,7 +116,7 @@ def scan_points(text: str) -> tuple[str, list[float]]:
         first, last, count = values.split(":")
         step = (float(last) - float(first)) / (int(count) - 1)
         return name.strip(), [float(first) + k * step for k in range(int(count))]
-    except (ValueError, ZeroDivisionError):
+    except ValueError, ZeroDivisionError:
         raise HepnestError(f"--scan takes NAME=170,172,175 or NAME=FIRST:LAST:COUNT, not '{text}'.") from None
 
 

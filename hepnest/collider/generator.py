@@ -31,7 +31,7 @@ from hepnest.sampling.unweighting import Harvest
 class Generator:
     """`teacher` is a similar process, whose proposals are the starting point."""
 
-    def __init__(self, setup: Setup, teacher: "Generator | None" = None) -> None:
+    def __init__(self, setup: Setup, teacher: Generator | None = None) -> None:
         self.setup, options, names = setup, setup.options, names_used(setup.expressions)
         if options.matrix_element is not None:
             subprocesses = user_subprocesses(setup, names)

@@ -58,7 +58,7 @@ class SubprocessIntegrand:
             return list(range(len(self.collision.masses)))
         return [particle.pdg for particle in self.subprocess.particles]
 
-    def biased(self) -> "SubprocessIntegrand":
+    def biased(self) -> SubprocessIntegrand:
         """The integrand times the bias, whose events have weights that undo it."""
         other = copy.copy(self)
         other._is_biased = True

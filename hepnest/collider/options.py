@@ -40,7 +40,7 @@ class Options:
     colour_flow: Any = None
 
     @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Options":
+    def of(cls, given: Mapping[str, Any]) -> Options:
         for key in given.keys() - NAMES:
             raise HepnestError(f"The option '{key}' is unknown. {suggestion(key, NAMES)}")
         for key in ("isr", "scale_variations", "complex_mass"):

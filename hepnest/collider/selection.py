@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +15,8 @@ from hepnest.observables.limits import implied_limits
 from hepnest.observables.parser import MISSING, Expression
 from hepnest.observables.program import Program
 
-Cut: TypeAlias = Expression | MomentumFunction
-Scale: TypeAlias = Expression | MomentumFunction | float
+type Cut = Expression | MomentumFunction
+type Scale = Expression | MomentumFunction | float
 
 
 def read_cuts(cuts: Any, model: Model, constants: Mapping[str, float]) -> list[Cut]:

@@ -45,7 +45,7 @@ class Flavours(NamedTuple):
     shares: tuple[float, float]
 
     @classmethod
-    def of(cls, pdg: tuple[int, ...], share: float, turned_too: bool) -> "Flavours":
+    def of(cls, pdg: tuple[int, ...], share: float, turned_too: bool) -> Flavours:
         if turned_too and pdg[0] == pdg[1]:
             share /= 2
         return cls(pdg, (share, share * turned_too))

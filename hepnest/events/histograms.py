@@ -64,7 +64,7 @@ def observable_values(events: EventBatch, run: RunInfo, text: str) -> tuple[Arra
 
 
 def histogram(
-    events: "Events",
+    events: Events,
     text: str,
     bins: Bins,
     range: tuple[float, float] | None,
@@ -86,7 +86,7 @@ def histogram(
 
 
 def plot_events(
-    samples: "Events | Mapping[str, Events]",
+    samples: Events | Mapping[str, Events],
     observable: str,
     *,
     bins: Bins = 40,
@@ -109,7 +109,7 @@ def plot_events(
         return write(histograms(edges, series, _x_label(observable), _y_label(events, observable, luminosity), log))
 
 
-def _norm(events: "Events", luminosity: float | None) -> float:
+def _norm(events: Events, luminosity: float | None) -> float:
     return (1.0 if luminosity is None else _PB_PER_FB * positive_number("luminosity", luminosity)) / len(events)
 
 
@@ -146,7 +146,7 @@ def _x_label(text: str) -> str:
     return f"{text} [GeV]" if _IN_GEV.fullmatch(text.strip().lower()) else text
 
 
-def _y_label(events: "Events", text: str, luminosity: float | None) -> str:
+def _y_label(events: Events, text: str, luminosity: float | None) -> str:
     per = "GeV" if _x_label(text) != text else "unit"
     sigma = events.cross_section
     return (

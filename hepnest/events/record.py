@@ -35,7 +35,7 @@ class CrossSection(Estimate):
         values = [self.variations[name] for name in SEVEN_POINTS if name in self.variations]
         return (min(values), max(values)) if values else None
 
-    def reweighted(self, before: Array, after: Array, varied_sums: Array) -> "CrossSection":
+    def reweighted(self, before: Array, after: Array, varied_sums: Array) -> CrossSection:
         """From the ratio of two sums over the same events, whose error vanishes as the change does."""
         factor, unit = after.sum() / before.sum(), self.value / before.sum()
         error = np.hypot(self.error * factor, unit * np.linalg.norm(after - factor * before))
@@ -95,7 +95,7 @@ class EventBatch:
     alpha_s: Array
 
     @staticmethod
-    def joined(batches: Sequence["EventBatch"], n_legs: int = 0) -> "EventBatch":
+    def joined(batches: Sequence[EventBatch], n_legs: int = 0) -> EventBatch:
         by_column = zip(fields(EventBatch), zip(*(batch.columns for batch in batches), strict=True), strict=True)
         return EventBatch(*(_stacked(parts, n_legs * (column.name in _BY_LEG)) for column, parts in by_column))
 
@@ -111,13 +111,13 @@ class EventBatch:
         components = np.dtype([(name, np.float64) for name in ("E", "px", "py", "pz")])
         return np.ascontiguousarray(self.momenta).view(components)[..., 0].view(vector.MomentumNumpy4D)
 
-    def scaled(self, factor: float) -> "EventBatch":
+    def scaled(self, factor: float) -> EventBatch:
         return replace(self, weights=self.weights * factor, variations=self.variations * factor)
 
     def __len__(self) -> int:
         return len(self.weights)
 
-    def __getitem__(self, rows: slice | Array) -> "EventBatch":
+    def __getitem__(self, rows: slice | Array) -> EventBatch:
         if isinstance(rows, slice):
             return EventBatch(*(column[rows] for column in self.columns))
         chosen = np.atleast_1d(np.arange(len(self))[rows])

@@ -41,7 +41,7 @@ class Events(EventBatch, _Summary):
     run: RunInfo
 
     @classmethod
-    def of(cls, batch: EventBatch, run: RunInfo) -> "Events":
+    def of(cls, batch: EventBatch, run: RunInfo) -> Events:
         return cls(**vars(batch), run=run)
 
     @property
@@ -49,7 +49,7 @@ class Events(EventBatch, _Summary):
         """Scale and PDF variations, in the units of `weights`."""
         return dict(zip(self.run.weight_names, self.variations.T, strict=False))
 
-    def selected(self, mask: Array) -> "Events":
+    def selected(self, mask: Array) -> Events:
         """The events where a boolean mask holds, as a sample of their own: its σ and weights are scaled to match."""
         if np.shape(mask) != (len(self),) or np.asarray(mask).dtype != bool or not np.any(mask):
             raise HepnestError(f"A selection needs {len(self):,} booleans, of which at least one is true.")

@@ -24,7 +24,7 @@ class Sharpened:
     draws: Weighted
 
     @classmethod
-    def combined(cls, parts: Sequence["Sharpened"]) -> "Sharpened":
+    def combined(cls, parts: Sequence[Sharpened]) -> Sharpened:
         """If the parts disagree, some missed a region, and their spread counts as missed."""
         shares = normalised(-2 * np.log([part.error for part in parts]))[0]
         log_z = float(shares @ [part.log_z for part in parts])
@@ -53,7 +53,7 @@ class Discoveries:
     summits: Weighted  # that climbs reached
     sharpened: Sharpened | None = None
 
-    def restated(self, states_of: Callable[[Array], Array]) -> "Discoveries":
+    def restated(self, states_of: Callable[[Array], Array]) -> Discoveries:
         """With other columns for each point."""
         assert self.record.states is not None
         sharpened = self.sharpened

@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -26,10 +26,6 @@ class Stepwise(Protocol):
     def is_done(self) -> bool: ...
 
 
-T = TypeVar("T")
-S = TypeVar("S", bound=Stepwise)
-
-
 class Ledger:
     def __init__(self, likelihood: Likelihood, key: tuple[int, int], path: Path | None, job: Tree, saved: Tree) -> None:
         self._likelihood, self._key, self._path, self._job = likelihood, key, path, job
@@ -41,7 +37,7 @@ class Ledger:
     def rng(self, name: str, index: int = 0) -> np.random.Generator:
         return stream(self._key[0], name, self._key[1], index)
 
-    def recall(self, name: str, kind: type[T]) -> T | None:
+    def recall[T](self, name: str, kind: type[T]) -> T | None:
         return self._kept[0][name]() if name in self._kept[0] else from_tree(kind, self._saved.get(name))
 
     def keep(self, name: str, value: Callable[[], Any]) -> None:
@@ -50,13 +46,13 @@ class Ledger:
         if self._path and time.monotonic() > self._next_write:
             self._write(self._path)
 
-    def once(self, name: str, kind: type[T], compute: Callable[[np.random.Generator], T]) -> T:
+    def once[T](self, name: str, kind: type[T], compute: Callable[[np.random.Generator], T]) -> T:
         if (value := self.recall(name, kind)) is None:
             value = compute(self.rng(name))
             self.keep(name, lambda: value)
         return value
 
-    def repeat(
+    def repeat[S: Stepwise](
         self, name: str, kind: type[S], first: Callable[[np.random.Generator], S], advance: Callable[..., S]
     ) -> S:
         """`advance(state, rng)` until the state is done."""

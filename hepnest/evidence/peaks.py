@@ -117,7 +117,7 @@ def _widths(likelihood: Likelihood, top: Array, height: float) -> Array:
         points = top + np.concatenate([_WIDTHS, -_WIDTHS])[:, None] * axis
         is_high = (points[:, k] > 0) & (points[:, k] < 1)
         is_high[is_high] = likelihood(points[is_high]) > height - 2
-        widths[k] = _WIDTHS[max(np.cumprod(is_high.reshape(2, -1), axis=1).sum(axis=1).max() - 1, 0)]
+        widths[k] = _WIDTHS[np.cumprod(is_high.reshape(2, -1), axis=1).sum(axis=1).max(initial=1) - 1]
     return widths
 
 

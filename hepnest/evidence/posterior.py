@@ -97,7 +97,7 @@ class Posterior:
             modes.append(Mode(float(weights.sum()), error, _mean(points, weights), best))
         return sorted(modes, key=lambda mode: -mode.weight)
 
-    def reweighted(self, prior: Any = None, *, log_ratio: Callable[[Array], Array] | None = None) -> "Posterior":
+    def reweighted(self, prior: Any = None, *, log_ratio: Callable[[Array], Array] | None = None) -> Posterior:
         """Under another prior: distributions, or the log of new over old density as a function of (n, columns)."""
         if (prior is None) == (log_ratio is None):
             raise HepnestError("Give either the new prior, or log_ratio.")

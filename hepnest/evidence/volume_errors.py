@@ -24,7 +24,7 @@ class NestedEvidence(NamedTuple):
     by_information: float  # √(H/n)
 
     @classmethod
-    def of(cls, record: Record) -> "NestedEvidence":
+    def of(cls, record: Record) -> NestedEvidence:
         return cls(record.evidence[0], _by_simulation(record), _by_moments(record), _by_information(record))
 
     @property

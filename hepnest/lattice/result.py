@@ -38,10 +38,10 @@ class DensityOfStates(NamedTuple):
 
 
 def _value_and_error(name: str, meaning: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    def value(self: "PartitionFunction", beta: ArrayLike) -> Any:
+    def value(self: PartitionFunction, beta: ArrayLike) -> Any:
         return self._each(name, beta, lambda views: views[ALL])
 
-    def error(self: "PartitionFunction", beta: ArrayLike) -> Any:
+    def error(self: PartitionFunction, beta: ArrayLike) -> Any:
         return self._each(name, beta, error_of)
 
     value.__doc__, error.__doc__ = f"{meaning}, at one β or an array of them.", f"The standard error of `{name}`."

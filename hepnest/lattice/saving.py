@@ -3,7 +3,6 @@
 import dataclasses
 import json
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -21,7 +20,6 @@ from hepnest.storage.atomic import atomic_path
 from hepnest.storage.trees import from_tree, to_tree
 
 KIND, FORMAT_VERSION = "lattice run", 2
-Part = TypeVar("Part", Survey, Round)
 _BUILT_IN = {model.__name__: model for model in (Ising, Potts, Phi4, Gauge)}
 
 
@@ -35,7 +33,7 @@ class Saved:
     survey: Survey | None
 
     @classmethod
-    def of(cls, model: Model, beta_max: float, seed: int, survey: Survey | None, is_finished: bool) -> "Saved":
+    def of(cls, model: Model, beta_max: float, seed: int, survey: Survey | None, is_finished: bool) -> Saved:
         return cls(_description(model), _fingerprint(model), beta_max, str(seed), is_finished, survey)
 
     def write(self, path: Path) -> None:
@@ -46,7 +44,7 @@ class Saved:
                 raise HepnestError(f"Cannot write {path}: {error}") from error
 
     @classmethod
-    def read(cls, path: Path) -> "Saved":
+    def read(cls, path: Path) -> Saved:
         saved = from_tree(cls, read_archive(path, KIND, FORMAT_VERSION))
         if (survey := saved.survey) and survey.totals.shape[-1] == N_SHARED + 1:  # the first format kept no balances
             current = survey.current and _with_no_balance(survey.current)
@@ -61,7 +59,7 @@ class Saved:
         return _BUILT_IN[name](**arguments) if name in _BUILT_IN else None
 
 
-def _with_no_balance(part: Part) -> Part:
+def _with_no_balance[Part: (Survey, Round)](part: Part) -> Part:
     return dataclasses.replace(part, totals=np.insert(part.totals, [N_SHARED] * 2, 0.0, axis=-1))
 
 

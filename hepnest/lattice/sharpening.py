@@ -49,7 +49,7 @@ class Survey:
     current: Round | None = None
 
     @classmethod
-    def on(cls, model: Model, ceilings: Array) -> "Survey":
+    def on(cls, model: Model, ceilings: Array) -> Survey:
         return cls(ceilings, _no_totals(model, ceilings))
 
     def sweeps(self, model: Model) -> Array:

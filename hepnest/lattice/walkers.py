@@ -60,7 +60,7 @@ class Walkers:
         self._sweeps_per_call = math.ceil(_NANOSECONDS_PER_CALL / (model.n_updates * model.nanoseconds_per_update))
 
     @classmethod
-    def from_prior(cls, model: Model, ceiling: float, rng: np.random.Generator) -> "Walkers":
+    def from_prior(cls, model: Model, ceiling: float, rng: np.random.Generator) -> Walkers:
         states = model.draw(model.lanes, rng)
         heights = model.heights(states)
         ceilings = np.maximum(heights, ceiling)

@@ -47,7 +47,7 @@ class ProcessString:
     required: tuple[str, ...] = ()  # s-channel propagators; each may be "z|a"
     excluded: tuple[str, ...] = ()
     excluded_s_channel: tuple[str, ...] = ()
-    decays: tuple["ProcessString", ...] = ()
+    decays: tuple[ProcessString, ...] = ()
 
     @property
     def legs(self) -> tuple[str, ...]:

@@ -1,20 +1,20 @@
 """Array types. The ranked ones are C-contiguous, and give compiled kernels their signatures."""
 
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
-Floats1: TypeAlias = Annotated[Array, "float64", 1]
-Floats2: TypeAlias = Annotated[Array, "float64", 2]
-Floats3: TypeAlias = Annotated[Array, "float64", 3]
-Ints1: TypeAlias = Annotated[Array, "int64", 1]
-Ints2: TypeAlias = Annotated[Array, "int64", 2]
-Ints3: TypeAlias = Annotated[Array, "int64", 3]
-Codes2: TypeAlias = Annotated[Array, "uint32", 2]
-Bytes1: TypeAlias = Annotated[Array, "uint8", 1]
+type Floats1 = Annotated[Array, "float64", 1]
+type Floats2 = Annotated[Array, "float64", 2]
+type Floats3 = Annotated[Array, "float64", 3]
+type Ints1 = Annotated[Array, "int64", 1]
+type Ints2 = Annotated[Array, "int64", 2]
+type Ints3 = Annotated[Array, "int64", 3]
+type Codes2 = Annotated[Array, "uint32", 2]
+type Bytes1 = Annotated[Array, "uint8", 1]
 
 
 def floats(values: ArrayLike) -> Array:

@@ -7,14 +7,11 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Generic, ParamSpec, TypeVar, get_args
+from typing import Any, get_args
 
 import numba
 from numba.core import caching, compiler_lock
 from numba.core.runtime import rtsys
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 _OPTIONS = {
     "error_model": "numpy",  # 1/0 is inf, with no branch before each division
@@ -24,23 +21,23 @@ _OPTIONS = {
 _SOURCE_ROOT = Path(__file__).parents[2]
 
 
-def inline(function: Callable[P, R]) -> Callable[P, R]:
+def inline[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """A helper for kernels, merged into its caller. Python cannot call it."""
     return numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
 
 
-def subroutine(function: Callable[P, R]) -> Callable[P, R]:
+def subroutine[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """A helper for kernels that is too long to copy into each caller."""
     return numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
 
 
-class kernel(Generic[P, R]):
+class kernel[**P, R]:
     """A cached, GIL-free function that Python calls, with the one signature that its annotations give.
 
     If one kernel is missing from the cache, all are compiled, so that users wait once.
     """
 
-    _all: list["kernel"] = []  # noqa: RUF012
+    _all: list[kernel] = []  # noqa: RUF012
 
     def __init__(self, function: Callable[P, R]) -> None:
         self.py_func = function
@@ -78,7 +75,7 @@ def _numba_type(hint: Any) -> Any:
     scalars = {int: numba.int64, float: numba.float64, bool: numba.boolean}
     if hint in scalars:
         return scalars[hint]
-    _, dtype, rank = get_args(hint)
+    _, dtype, rank = get_args(hint.__value__)
     return numba.types.Array(getattr(numba, dtype), rank, "C")
 
 

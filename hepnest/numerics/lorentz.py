@@ -1,7 +1,5 @@
 """Four-momenta as tuples of packs, (E, px, py, pz)."""
 
-from typing import TypeAlias
-
 import numpy as np
 
 from hepnest.numerics.arrays import Array
@@ -11,7 +9,7 @@ from hepnest.numerics.simd import Pack, fma, splat
 
 METRIC = np.array([1.0, -1.0, -1.0, -1.0])  # for arrays of momenta, outside kernels
 
-Momentum: TypeAlias = tuple[Pack, Pack, Pack, Pack]
+type Momentum = tuple[Pack, Pack, Pack, Pack]
 
 
 @inline

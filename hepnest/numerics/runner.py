@@ -8,14 +8,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from hepnest.errors import whole_number
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _SPARE_IF_KEPT = 256  # results that are all kept take no more memory by waiting
 
@@ -54,7 +51,7 @@ class Runner:
         return Runner, (1, False)  # inside a worker's block
 
     @property
-    def here(self) -> "Runner":
+    def here(self) -> Runner:
         """For blocks that change this process's objects, or are not worth sending."""
         return Runner(self.threads, self.shows_progress)
 
@@ -63,12 +60,12 @@ class Runner:
         """How many blocks can run at once."""
         return self.workers.width if self.workers else self.threads
 
-    def shipped(self, block: Callable[[T], R]) -> Any:
+    def shipped[T, R](self, block: Callable[[T], R]) -> Any:
         """In place of a block that many calls of `results` will use."""
         return self.workers.ship(block) if self.workers and callable(block) else block
 
     @contextlib.contextmanager
-    def results(self, block: Callable[[T], R], keys: Iterable[T], spare: int = 1) -> Iterator[Iterator[R]]:
+    def results[T, R](self, block: Callable[[T], R], keys: Iterable[T], spare: int = 1) -> Iterator[Iterator[R]]:
         """`block(key)` for each key, which may never end. Leaving the context abandons the rest.
 
         `spare` results may wait for an earlier one before a thread has to.
@@ -89,7 +86,7 @@ class Runner:
             cancelled.set()
             pool.shutdown(cancel_futures=True)
 
-    def map(self, block: Callable[[T], R], keys: list[T], label: str) -> list[R]:
+    def map[T, R](self, block: Callable[[T], R], keys: list[T], label: str) -> list[R]:
         done: list[R] = []
         with self.progress(label, len(keys)) as show, self.results(block, keys, _SPARE_IF_KEPT) as results:
             for result in results:
@@ -111,9 +108,7 @@ class Runner:
             yield lambda done: bar.update(min(done, total) - bar.n)
 
 
-def _in_order(
-    submit: Callable[[T], Future[R]], keys: Iterable[T], ahead: Callable[[], int]
-) -> Generator[R, None, None]:
+def _in_order[T, R](submit: Callable[[T], Future[R]], keys: Iterable[T], ahead: Callable[[], int]) -> Generator[R]:
     pending: deque[Future[R]] = deque()
     try:
         for key in keys:

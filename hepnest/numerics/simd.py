@@ -7,7 +7,7 @@ vectors from the start, and formulas written on them read as scalar maths.
 import itertools
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -16,9 +16,9 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 LANES = 8  # `memory` transposes them as two blocks of four
 
 # Names for annotations. The values exist only in compiled code.
-Pack: TypeAlias = Any
-ComplexPack: TypeAlias = Any
-Mask: TypeAlias = Any
+type Pack = Any
+type ComplexPack = Any
+type Mask = Any
 
 VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _BITS = ir.VectorType(ir.IntType(64), LANES)

@@ -167,7 +167,7 @@ class Binding:
                 )
             case ast.Compare(left, relations, rights):
                 sides = [self._term(side, choice) for side in (left, *rights)]
-                return reduced("all", list(map(_compared, sides, relations, sides[1:])))
+                return reduced("all", list(map(_compared, sides, relations, sides[1:], strict=False)))
         assert isinstance(node, ast.Call)
         return self._call(node, choice)
 

@@ -71,7 +71,7 @@ class Expression:
         source = re.sub(r"(?<![\w.])([\d.]+)(?![eE][-+]?\d)(?=[a-z])", r"\1 ", source)  # "30and" would only warn
         try:
             tree = ast.parse(_KEYWORD.sub(r"\g<0>ˈ", source), mode="eval").body
-        except (SyntaxError, RecursionError, MemoryError):
+        except SyntaxError, RecursionError, MemoryError:
             raise self.error("it cannot be read. Write, say, '60 < m(e+, e-) < 120', in GeV with no unit.") from None
         for node in ast.walk(tree):
             if isinstance(node, ast.Name):

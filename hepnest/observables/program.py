@@ -38,14 +38,14 @@ class Formula(NamedTuple):
     """Equal formulas are computed once. `value` is a CONSTANT's, or a COMPONENT's column."""
 
     operation: int
-    operands: tuple["Term", ...] = ()
+    operands: tuple[Term, ...] = ()
     value: float = 0.0
 
 
 class Term:
     """A formula that takes arithmetic. Terms are compared by identity, which keeps hashing shallow."""
 
-    def __init__(self, operation: int, *operands: "Term | float", value: float = 0.0) -> None:
+    def __init__(self, operation: int, *operands: Term | float, value: float = 0.0) -> None:
         terms = tuple(x if isinstance(x, Term) else Term(CONSTANT, value=x) for x in operands)
         self.formula = Formula(operation, terms, value)
         self.meaning: tuple[str, int] | None = None  # an observable and its legs, if maps can use limits on it
@@ -56,16 +56,16 @@ class Term:
     def constant(self) -> float | None:
         return self.formula.value if self.formula.operation == CONSTANT else None
 
-    def __add__(self, other: "Term | float") -> "Term":
+    def __add__(self, other: Term | float) -> Term:
         return Term(ADD, self, other)
 
-    def __sub__(self, other: "Term | float") -> "Term":
+    def __sub__(self, other: Term | float) -> Term:
         return Term(SUB, self, other)
 
-    def __mul__(self, other: "Term | float") -> "Term":
+    def __mul__(self, other: Term | float) -> Term:
         return Term(MUL, self, other)
 
-    def __truediv__(self, other: "Term | float") -> "Term":
+    def __truediv__(self, other: Term | float) -> Term:
         return Term(DIV, self, other)
 
 

@@ -47,7 +47,7 @@ class ChannelDensity:
     grids: Grids
 
     @classmethod
-    def of(cls, collision: Collision, node_legs: list[int], steps: Array) -> "ChannelDensity":
+    def of(cls, collision: Collision, node_legs: list[int], steps: Array) -> ChannelDensity:
         table = _with_probabilities(steps, np.ones(len(steps)))
         return cls(
             collision, np.array(node_legs)[:, None], table, Grids.uniform(N_GRIDS * int(steps[:, KIND].max() + 1))
@@ -74,7 +74,7 @@ class ChannelDensity:
     def evaluate(self, points: Array) -> Array:
         return self._visit(points, np.empty(0), np.empty((0, 0)))
 
-    def fit(self, points: Array, weights: Array) -> "ChannelDensity":
+    def fit(self, points: Array, weights: Array) -> ChannelDensity:
         tallies = self.grids.new_tallies()
         self._visit(points, padded_weights(weights), tallies)
         steps, parents = self.steps, self.steps[:, PARENT].astype(int)
@@ -91,17 +91,17 @@ class ChannelDensity:
     def state(self) -> dict[str, Array]:
         return {"node_legs": self.node_legs, "steps": self.steps, "grids": self.grids.table}
 
-    def restored(self, state: Mapping[str, Array]) -> "ChannelDensity":
+    def restored(self, state: Mapping[str, Array]) -> ChannelDensity:
         return ChannelDensity(self.collision, state["node_legs"], state["steps"], Grids(state["grids"]))
 
-    def taught_by(self, other: object) -> "ChannelDensity | None":
+    def taught_by(self, other: object) -> ChannelDensity | None:
         """With the probabilities and grids of a density for other masses or energies, if it has the same steps."""
         layout = [PARENT, FIRST, SECOND, IS_EXCHANGE, KIND]
         if not isinstance(other, ChannelDensity) or not np.array_equal(self.steps[:, layout], other.steps[:, layout]):
             return None
         return self._with(_with_probabilities(self.steps, other.steps[:, PROBABILITY]), other.grids)
 
-    def _with(self, steps: Array, grids: Grids) -> "ChannelDensity":
+    def _with(self, steps: Array, grids: Grids) -> ChannelDensity:
         steps[:, HAS_GRID:] = ~grids.is_flat.reshape(-1, N_GRIDS)[steps[:, KIND].astype(int)]
         return replace(self, steps=steps, grids=grids)
 

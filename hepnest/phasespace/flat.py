@@ -27,11 +27,11 @@ class FlatDensity:
     cube: CubeDensity | Mixture
 
     @classmethod
-    def of(cls, collision: Collision) -> "FlatDensity":
+    def of(cls, collision: Collision) -> FlatDensity:
         n_dim = 3 * collision.outgoing.bit_count() - 4 + 4 * collision.varies
         return cls(collision, CubeDensity(Grids.uniform(n_dim)))
 
-    def curved(self) -> "FlatDensity":
+    def curved(self) -> FlatDensity:
         """With a mixture, which follows ridges and separate peaks that a grid on each axis cannot."""
         return replace(self, cube=Mixture(self.cube.n_axes))
 
@@ -68,13 +68,13 @@ class FlatDensity:
         x, volumes = self._inverse(points)
         return self.cube.evaluate(x) / volumes
 
-    def fit(self, points: Array, weights: Array) -> "FlatDensity":
+    def fit(self, points: Array, weights: Array) -> FlatDensity:
         return replace(self, cube=self.cube.fit(np.nan_to_num(self._inverse(points)[0], nan=0.5), weights))
 
     def state(self) -> dict[str, Array]:
         return self.cube.state()
 
-    def restored(self, state: Mapping[str, Array]) -> "FlatDensity":
+    def restored(self, state: Mapping[str, Array]) -> FlatDensity:
         return replace(self, cube=self.cube.restored(state))
 
     @property

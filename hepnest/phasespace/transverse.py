@@ -5,15 +5,14 @@ transverse momentum z P ± k. P is the parent's, k is the one about the axis, an
 """
 
 import math
-from typing import TypeAlias
 
 from hepnest.numerics.elementary import atan2, clip
 from hepnest.numerics.jit import inline, subroutine
 from hepnest.numerics.lorentz import Momentum
 from hepnest.numerics.simd import Pack, maximum, minimum, sqrt, where
 
-Pair: TypeAlias = tuple[Pack, Pack]  # for the first cluster and the second
-Range: TypeAlias = tuple[Pack, Pack]  # a start and an extent
+type Pair = tuple[Pack, Pack]  # for the first cluster and the second
+type Range = tuple[Pack, Pack]  # a start and an extent
 
 _NARROWEST = 1e-12
 

@@ -1,7 +1,6 @@
 """One particle into two: the step that every map is made of."""
 
 import math
-from typing import TypeAlias
 
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.elementary import atan2, sin_cos
@@ -10,7 +9,7 @@ from hepnest.numerics.lorentz import Momentum, boost
 from hepnest.numerics.simd import Mask, Pack, maximum, splat, sqrt, where
 
 # A polar axis in the parent's rest frame: the cosine and sine of its azimuth, the sine and cosine of its angle to z.
-Axis: TypeAlias = tuple[Pack, Pack, Pack, Pack]
+type Axis = tuple[Pack, Pack, Pack, Pack]
 
 
 @inline

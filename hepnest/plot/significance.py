@@ -23,7 +23,7 @@ class Binned(NamedTuple):
     @classmethod
     def of(
         cls, edges: Any, observed: Array, background: Array, sigmas: Array, label: str, window: Any = None
-    ) -> "Binned":
+    ) -> Binned:
         """The window is in bins. A bin that is open on one side is drawn as wide as its neighbour."""
         label = label or ("Bin" if edges is None else "Mass")
         axes = (

@@ -28,7 +28,7 @@ class Chart:
     seams: Array  # where each periodic axis is cut open, and 0 for the others
 
     @classmethod
-    def fitted(cls, points: Array, weights: Array, periodic: tuple[int, ...] = ()) -> "Chart":
+    def fitted(cls, points: Array, weights: Array, periodic: tuple[int, ...] = ()) -> Chart:
         """The weights sum to 1."""
         cuts = seams(points[weights > 0.1 * np.mean(weights)], periodic)
         turned = turn(points, -cuts)

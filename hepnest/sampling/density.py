@@ -70,7 +70,7 @@ class CubeDensity:
     def evaluate(self, points: Array) -> Array:
         return np.ones(len(points)) if self._is_flat else self._visit(points, np.empty(0), np.empty((0, 0)))
 
-    def fit(self, points: Array, weights: Array) -> "CubeDensity":
+    def fit(self, points: Array, weights: Array) -> CubeDensity:
         tallies = self.grids.new_tallies()
         self._visit(points, padded_weights(weights), tallies)
         return CubeDensity(self.grids.fitted(tallies))
@@ -78,7 +78,7 @@ class CubeDensity:
     def state(self) -> dict[str, Array]:
         return {"grids": self.grids.table}
 
-    def restored(self, state: Mapping[str, Array]) -> "CubeDensity":
+    def restored(self, state: Mapping[str, Array]) -> CubeDensity:
         return CubeDensity(Grids(state["grids"]))
 
     @functools.cached_property

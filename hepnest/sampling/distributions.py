@@ -24,11 +24,11 @@ class Product:
     factors: Sequence[Any] = ()
 
     @classmethod
-    def unit_cube(cls, n_dim: int) -> "Product":
+    def unit_cube(cls, n_dim: int) -> Product:
         return cls(np.zeros(n_dim), np.ones(n_dim))
 
     @classmethod
-    def of(cls, factors: Sequence[Any], names: Sequence[str]) -> "Product":
+    def of(cls, factors: Sequence[Any], names: Sequence[str]) -> Product:
         locations, scales = np.zeros(len(factors)), np.ones(len(factors))
         alike: dict[Any, tuple[list[int], Callable[[Array], Array]]] = {}
         for column, (factor, name) in enumerate(zip(factors, names, strict=True)):

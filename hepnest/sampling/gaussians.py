@@ -23,7 +23,7 @@ class Gaussians:
     whiteners: Array  # lower triangular: each takes x − mean to a unit normal
 
     @classmethod
-    def single(cls, points: Array, weights: Array) -> "Gaussians":
+    def single(cls, points: Array, weights: Array) -> Gaussians:
         mean = weights @ points
         deviations = np.sqrt(weights @ (points - mean) ** 2) + 1e-13 * np.abs(mean) + 1e-100
         return cls(np.ones(1), mean[None], np.diag(1 / deviations)[None]).refitted(points, weights)
@@ -31,10 +31,10 @@ class Gaussians:
     def __len__(self) -> int:
         return len(self.shares)
 
-    def __getitem__(self, rows: Array) -> "Gaussians":
+    def __getitem__(self, rows: Array) -> Gaussians:
         return Gaussians(self.shares[rows], self.means[rows], self.whiteners[rows])
 
-    def __add__(self, other: "Gaussians") -> "Gaussians":
+    def __add__(self, other: Gaussians) -> Gaussians:
         shares = np.concatenate([self.shares, other.shares])
         return Gaussians(shares / shares.sum(), *map(np.concatenate, zip(self._shapes, other._shapes, strict=True)))
 
@@ -69,7 +69,7 @@ class Gaussians:
         parts = np.empty((len(points), len(self)))
         return parts, self._visit(points, _NO_TAILS, parts)
 
-    def refitted(self, points: Array, weights: Array) -> "Gaussians":
+    def refitted(self, points: Array, weights: Array) -> Gaussians:
         n, n_dim = self.means.shape
         masses, squares, shifts, scatters = np.zeros(n), np.zeros(n), np.zeros((n, n_dim)), np.zeros((n, n_dim, n_dim))
         parts = self.memberships(points)[0] if n > 1 else np.ones((len(points), 1))

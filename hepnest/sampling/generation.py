@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -32,18 +32,17 @@ class Batch(Protocol):
     def scaled(self, factor: float) -> Self: ...
 
 
-B = TypeVar("B", bound=Batch)
-Build = Callable[[dict[int, Harvest], np.random.Generator], B]  # points by part -> events in random order
+type Build[B] = Callable[[dict[int, Harvest], np.random.Generator], B]  # points by part -> events in random order
 
 
-class Store(Protocol[B]):
+class Store[B](Protocol):
     def append(self, batch: B, /) -> None: ...
 
     def __iter__(self) -> Iterator[B]: ...
 
 
 @dataclass(frozen=True)
-class Generated(Generic[B]):
+class Generated[B: Batch]:
     """Iterating gives the events, with weights whose mean is the integral."""
 
     estimate: Estimate
@@ -56,7 +55,7 @@ class Generated(Generic[B]):
         return (batch[:n].scaled(self.factor) for batch, n in zip(self.store, self.n_kept, strict=True) if n)
 
 
-def generate(
+def generate[B: Batch](
     integrator: Integrator, n: int, weighted: bool, seed: int, runner: Runner, build: Build[B], store: Store[B]
 ) -> Generated[B]:
     """Stopping at the nth event would cut its family short, so blocks overshoot and a random n are kept.
@@ -107,7 +106,9 @@ def _random_subset(lengths: list[int], n: int, rng: np.random.Generator) -> list
     return np.diff(ends.astype(object) * n // int(ends[-1]), prepend=0).tolist()  # past NumPy's limit, in proportion
 
 
-def _block(plan: Plan, weighted: bool, seed: int, build: Build[B], index: int) -> tuple[B, list[Moments], int, int]:
+def _block[B: Batch](
+    plan: Plan, weighted: bool, seed: int, build: Build[B], index: int
+) -> tuple[B, list[Moments], int, int]:
     rng, harvest = stream(seed, "events", index), weighted_points if weighted else unweighted_points
     counts = rng.multinomial(plan.block_size, plan.shares)
     found = {

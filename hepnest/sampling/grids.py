@@ -55,7 +55,7 @@ class Grids:
     table: Array  # (grids, 2, BINS + 1): edges, and the probability below each
 
     @classmethod
-    def uniform(cls, n: int) -> "Grids":
+    def uniform(cls, n: int) -> Grids:
         return cls(np.tile(np.linspace(0, 1, BINS + 1), (n, 2, 1)))
 
     @property
@@ -65,7 +65,7 @@ class Grids:
     def new_tallies(self) -> Array:
         return np.zeros((len(self.table), CELLS + 1))
 
-    def fitted(self, tallies: Array) -> "Grids":
+    def fitted(self, tallies: Array) -> Grids:
         """Moved toward the tallies as far as their statistics allow. A flat grid, which is cheaper, needs evidence."""
         table = self.table.copy()
         n_effective = effective_counts(tallies)

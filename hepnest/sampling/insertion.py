@@ -22,7 +22,7 @@ class InsertionTest(NamedTuple):
     stretch_log_l: Array  # the threshold at which each stretch begins
 
     @classmethod
-    def of(cls, record: Record) -> "InsertionTest":
+    def of(cls, record: Record) -> InsertionTest:
         ranks, levels = _ranks(record)
         if not len(ranks):
             return cls(1.0, 1.0, np.empty(0), np.empty(0))

@@ -65,7 +65,7 @@ class Mixture:
     def evaluate(self, points: Array) -> Array:
         return np.exp(self.log_density(points))
 
-    def fit(self, points: Array, weights: Array) -> "Mixture":
+    def fit(self, points: Array, weights: Array) -> Mixture:
         rows, weights = condensed(weights, _MOST_POINTS)
         chart = self.chart or Chart.fitted(points[rows], weights, self.periodic)
         coordinates = chart.from_cube(points[rows])[0]
@@ -77,7 +77,7 @@ class Mixture:
             return {}
         return vars(self.chart) | {name: getattr(self.gaussians, name) for name in ("shares", "means", "whiteners")}
 
-    def restored(self, state: Mapping[str, Array]) -> "Mixture":
+    def restored(self, state: Mapping[str, Array]) -> Mixture:
         if not state:
             return replace(self, chart=None, gaussians=None)
         gaussians = Gaussians(state["shares"], state["means"], state["whiteners"])

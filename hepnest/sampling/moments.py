@@ -16,11 +16,11 @@ class Moments:
     largest: float = 0.0
 
     @classmethod
-    def of(cls, weights: Array) -> "Moments":
+    def of(cls, weights: Array) -> Moments:
         mean, sizes = weights.mean(), np.abs(weights)
         return cls(len(weights), float(mean), float(np.sum((weights - mean) ** 2)), float(sizes.sum()), sizes.max())
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         n, gap = self.n + other.n, other.mean - self.mean
         share = other.n / max(n, 1)
         scatter = self.scatter + other.scatter + gap**2 * self.n * share

@@ -46,13 +46,13 @@ class Progress(NamedTuple):
     n_calls: int = 0
 
     @classmethod
-    def born(cls, points: Points, level: float, n_vetoed: int, n_calls: int) -> "Progress":
+    def born(cls, points: Points, level: float, n_vetoed: int, n_calls: int) -> Progress:
         order, n = _rising(points.log_l), len(points.log_l)
         live = points.log_l[order], np.full(n, level), points.states[order]
         return cls(*live, (), np.log(n / (n + n_vetoed)), -np.inf, n_vetoed, n_calls)
 
     @classmethod
-    def resumed(cls, record: Record) -> "Progress":
+    def resumed(cls, record: Record) -> Progress:
         """A run as it was when it stopped."""
         assert record.states is not None
         n = np.searchsorted(record.log_l, record.log_l_birth.max(), "right")

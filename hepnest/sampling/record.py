@@ -21,7 +21,7 @@ class Record:
     n_calls: int
 
     @classmethod
-    def merged(cls, records: Sequence["Record"]) -> "Record":
+    def merged(cls, records: Sequence[Record]) -> Record:
         """Runs on one likelihood, whole or partial, as one run with all their live points."""
         order = np.argsort(np.concatenate([record.log_l for record in records]), kind="stable")
         log_l, births, states = (

@@ -61,7 +61,7 @@ class Training:
         self._is_exact = exploration.information < 1e-12  # weights are constant, and a fit could only add noise
 
     @classmethod
-    def restored(cls, proposal: Proposal, state: Tree) -> "Training | None":
+    def restored(cls, proposal: Proposal, state: Tree) -> Training | None:
         """None if the integrand is not the one that was trained on."""
         guide, audit = (DeadPoints(**state[name]) for name in ("guide", "audit"))
         if guide.points.shape[1:] != proposal.density.draw(np.full((1, proposal.density.n_dim), 0.5)).shape[1:]:

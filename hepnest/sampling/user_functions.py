@@ -30,7 +30,7 @@ def batched(function: Callable[[Array], Any], vectorized: bool, role: str) -> Ba
             raise HepnestError(f"{role} raised {error!r} {_place_of_error(on_batch, points)}.") from error
         try:
             return np.asarray(values).astype(float, casting="same_kind", copy=False)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise HepnestError(f"{role} must give real numbers, as many for each point, not {values!r:.80}.") from None
 
     return call

@@ -15,11 +15,11 @@ class Weighted:
     weights: Array  # that sum to 1
 
     @classmethod
-    def even(cls, states: Array, log_l: Array) -> "Weighted":
+    def even(cls, states: Array, log_l: Array) -> Weighted:
         return cls(states, log_l, even_weights(states))
 
     @classmethod
-    def pooled(cls, sets: Sequence["Weighted"], shares: Sequence[float] | None = None) -> "Weighted":
+    def pooled(cls, sets: Sequence[Weighted], shares: Sequence[float] | None = None) -> Weighted:
         shares = shares or [1.0] * len(sets)
         weights = np.concatenate([share * points.weights for points, share in zip(sets, shares, strict=True)])
         states, log_l = (np.concatenate([getattr(points, name) for points in sets]) for name in ("states", "log_l"))
@@ -29,10 +29,10 @@ class Weighted:
     def n_eff(self) -> float:
         return effective_size(self.weights)
 
-    def at(self, rows: Array) -> "Weighted":
+    def at(self, rows: Array) -> Weighted:
         return Weighted(self.states[rows], self.log_l[rows], self.weights[rows] / self.weights[rows].sum())
 
-    def thinned(self, n: int) -> "Weighted":
+    def thinned(self, n: int) -> Weighted:
         rows, weights = condensed(self.weights, n)
         return Weighted(self.states[rows], self.log_l[rows], weights)
 

@@ -68,7 +68,7 @@ class UserCurve:
     broadcasts: bool = False
 
     @classmethod
-    def of(cls, density: Callable[..., Any], edges: Array, start: Array) -> "UserCurve":
+    def of(cls, density: Callable[..., Any], edges: Array, start: Array) -> UserCurve:
         given = density, *_quadrature(edges), np.where(start == 0, 1, np.abs(start))
         rows = start * np.array([[1], [1.001], [0.999]])
         with np.errstate(all="ignore"):
@@ -133,7 +133,7 @@ class Background:
         start: Sequence[float] | None = None,
         sqrt_s: float = 13_000,
         systematics: Sequence[Any] = (),
-    ) -> "Background":
+    ) -> Background:
         """Each of the `systematics` is the relative change of the background at 1σ: a number, or one for each bin."""
         shifts = _log_shifts(systematics, spectrum.observed.shape)
         if (start is None) == callable(fit):
@@ -153,7 +153,7 @@ class Background:
         return cls._fitted(name, LogLinear(basis, weights, len(shifts)), data, guess)
 
     @classmethod
-    def _fitted(cls, name: str, model: Model, data: Array, guess: Array) -> "Background":
+    def _fitted(cls, name: str, model: Model, data: Array, guess: Array) -> Background:
         if not len(guess):
             return cls(name, model, data, guess, model.means(guess[None])[0])
         n_free = len(guess) - (len(data) - model.n_counts)

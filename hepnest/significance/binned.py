@@ -34,7 +34,7 @@ def numbers(name: str, values: Any) -> Array:
         if np.asarray(values).dtype.kind not in "iufO" or values is None:
             raise TypeError
         return np.array(np.ma.filled(values.astype(float), np.nan) if np.ma.isMA(values) else values, float, order="C")
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise HepnestError(f"{name} must be numbers in a rectangular array, not {values!r:.60}.") from None
 
 

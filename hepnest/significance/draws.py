@@ -35,7 +35,7 @@ class Tally(NamedTuple):
     log_largest: float  # weight of a draw at or above the observed value
 
     @classmethod
-    def of(cls, draws: Draws, problem: Problem, thresholds: Array) -> "Tally":
+    def of(cls, draws: Draws, problem: Problem, thresholds: Array) -> Tally:
         order = np.argsort(-draws.values)
         log_weights = np.append(-np.inf, draws.log_weights[order])
         n_above = np.searchsorted(-draws.values[order], problem.tolerance - thresholds, "right")
@@ -43,7 +43,7 @@ class Tally(NamedTuple):
         place = int(np.searchsorted(thresholds, problem.observed))
         return cls(thresholds, place, len(order), log_sums, log_squares, log_weights[: n_above[place] + 1].max())
 
-    def plus(self, other: "Tally") -> "Tally":
+    def plus(self, other: Tally) -> Tally:
         sums = np.logaddexp(self.log_sums, other.log_sums), np.logaddexp(self.log_squares, other.log_squares)
         return Tally(self.thresholds, self.place, self.n + other.n, *sums, max(self.log_largest, other.log_largest))
 

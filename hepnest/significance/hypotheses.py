@@ -26,7 +26,7 @@ class Hypotheses:
     shares: Any
 
     @classmethod
-    def of(cls, spectrum: Spectrum, signal: Any, masses: Any, width: Any, relative_width: Any) -> "Hypotheses":
+    def of(cls, spectrum: Spectrum, signal: Any, masses: Any, width: Any, relative_width: Any) -> Hypotheses:
         from scipy import sparse
 
         if not is_resonance(signal):
@@ -50,7 +50,7 @@ class Hypotheses:
                 raise _too_many()
         return cls(grid, widths, sparse.vstack(parts, format="csr"))
 
-    def only(self, index: int) -> "Hypotheses":
+    def only(self, index: int) -> Hypotheses:
         return Hypotheses(self.masses.flat[[index]][None], self.widths.flat[[index]][None], self.shares[[index]])
 
 

@@ -18,7 +18,7 @@ class Learned:
     gaussians: Gaussians
 
     @classmethod
-    def fitted(cls, hits: Array) -> "Learned":
+    def fitted(cls, hits: Array) -> Learned:
         weights = even_weights(hits)
         fit = grown(Gaussians.single(hits, weights), hits, weights, np.ones(hits.shape[1]))
         # A tail is thin, but a component that is narrower than the null would give unbounded weights.

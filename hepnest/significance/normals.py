@@ -24,7 +24,7 @@ class Normals:
     factors: tuple[Any, ...]
 
     @classmethod
-    def of(cls, prior: Prior) -> "Normals":
+    def of(cls, prior: Prior) -> Normals:
         factors = tuple(prior.product.factors) if prior.product else ()
         data = _Quantiles(factors, prior.names) if factors else functools.partial(_through_cube, prior.transform)
         return cls(prior.n_dim, data, factors)

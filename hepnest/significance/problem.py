@@ -43,7 +43,7 @@ class Problem:
     tolerance: float  # values this near are tied, so that rounding cannot drop a tie
 
     @classmethod
-    def of(cls, statistic: Statistic, null: Null, observed: float, typical: Array) -> "Problem":
+    def of(cls, statistic: Statistic, null: Null, observed: float, typical: Array) -> Problem:
         """`typical` holds values of the statistic under the null."""
         finite = typical[np.isfinite(typical)]
         spread = float(np.ptp(finite)) if len(finite) else 0.0

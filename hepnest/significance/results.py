@@ -36,7 +36,7 @@ class PValue:
     curve: Curve | None = field(default=None, compare=False)
 
     @classmethod
-    def exact(cls, log_p: float, method: str = "exact") -> "PValue":
+    def exact(cls, log_p: float, method: str = "exact") -> PValue:
         """From a formula, and so with no error of sampling."""
         return PValue(log_value=min(float(log_p), 0.0), method=method)
 
@@ -62,7 +62,7 @@ class PValue:
     def survival(self, threshold: ArrayLike) -> Any:
         """P(statistic ≥ threshold), for any threshold up to the observed value."""
         thresholds, log_p, _ = self._curve()
-        if np.max(threshold) > thresholds[-1]:
+        if np.asarray(threshold).max() > thresholds[-1]:
             raise HepnestError(f"This run reached a statistic of {thresholds[-1]:.6g}, and no further.")
         return np.exp(np.interp(np.asarray(threshold), thresholds, log_p, left=0.0))
 

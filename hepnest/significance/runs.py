@@ -28,7 +28,7 @@ class Run(NamedTuple):
     n_calls: int
 
     @classmethod
-    def of(cls, record: Record, hits: Array) -> "Run":
+    def of(cls, record: Record, hits: Array) -> Run:
         log_tails = np.append(np.logaddexp.accumulate(record.log_volumes[::-1])[::-1], -np.inf)
         return cls(record.log_l, log_tails, np.append(0.0, np.cumsum(1.0 / record.n_live**2)), hits, record.n_calls)
 

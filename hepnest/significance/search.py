@@ -70,7 +70,7 @@ class Search:
         systematics: Sequence[Any] = (),
         start: Sequence[float] | None = None,
         sqrt_s: float = 13_000,
-    ) -> "Search":
+    ) -> Search:
         """See `resonance_search`. A background is fixed unless `fit` says otherwise."""
         fit = "none" if fit is None else fit
         spectrum = spectrum_to_fit(observed, background, edges, background_error, fit)

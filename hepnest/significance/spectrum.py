@@ -34,7 +34,7 @@ class Spectrum:
             raise HepnestError(f"{purpose} cannot use a bin with an infinite edge. Leave that bin out.")
         return np.asarray(self.edges)
 
-    def between(self, low: float, high: float) -> "Spectrum":
+    def between(self, low: float, high: float) -> Spectrum:
         """The bins that lie wholly between two masses."""
         kept, axes = _bins_between(None if self.edges is None else as_axes(self.edges), low, high)
         columns = {name: getattr(self, name) for name in ("observed", *_EXPECTATIONS)}

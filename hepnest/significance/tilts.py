@@ -31,7 +31,7 @@ class Directions:
     kept: Array  # the share of each signal's significance that the fit leaves
 
     @classmethod
-    def of(cls, null: Counts, signals: Any, slopes: Array | None = None) -> "Directions":
+    def of(cls, null: Counts, signals: Any, slopes: Array | None = None) -> Directions:
         """`slopes` (parameters, columns) are the derivatives of the null's means in a fit's parameters."""
         deviations = np.sqrt(null.variances)
         inverse = np.divide(1, deviations, out=np.zeros(null.n_dim), where=deviations > 0)
@@ -41,7 +41,7 @@ class Directions:
         absorbed, whole = signals @ (basis * deviations).T, (signals * signals) @ null.variances + 1e-300
         return cls(signals, absorbed, basis * inverse, np.sqrt(np.maximum(1 - (absorbed**2).sum(axis=1) / whole, 1e-8)))
 
-    def __getitem__(self, rows: Array | slice) -> "Directions":
+    def __getitem__(self, rows: Array | slice) -> Directions:
         return Directions(self.signals[rows], self.absorbed[rows], self.tangents, self.kept[rows])
 
     def dense(self) -> Array:
@@ -63,7 +63,7 @@ class Tilts:
     shares: Array
 
     @classmethod
-    def toward(cls, null: Counts, means: Array) -> "Tilts":
+    def toward(cls, null: Counts, means: Array) -> Tilts:
         """With a top rung at each row of other means."""
         with np.errstate(divide="ignore", invalid="ignore"):
             logs = np.nan_to_num(np.log(np.maximum(means / null.means, 1e-6)), posinf=0)
@@ -72,7 +72,7 @@ class Tilts:
         return cls.of(null, Directions.of(null, signals), np.sqrt(2 * np.maximum(divergences, 1)))
 
     @classmethod
-    def of(cls, null: Counts, directions: Directions, sigmas: Array, n_parts: int = 1) -> "Tilts":
+    def of(cls, null: Counts, directions: Directions, sigmas: Array, n_parts: int = 1) -> Tilts:
         """The top rung of each direction is `sigmas` from the null.
 
         If this is one of several independent parts that share the significance, lower rungs get more.

@@ -3,9 +3,7 @@
 import dataclasses
 import types
 import typing
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 def to_tree(value: Any) -> Any:
@@ -18,7 +16,7 @@ def to_tree(value: Any) -> Any:
     return value
 
 
-def from_tree(kind: type[T], tree: Any) -> T:
+def from_tree[T](kind: type[T], tree: Any) -> T:
     return typing.cast(T, _built(kind, tree))
 
 

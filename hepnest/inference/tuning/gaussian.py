@@ -22,7 +22,7 @@ class GaussianLikelihood:
     log_height: float
 
     @classmethod
-    def of(cls, surrogate: Surrogate, data: Measurements, point: Array) -> "GaussianLikelihood":
+    def of(cls, surrogate: Surrogate, data: Measurements, point: Array) -> GaussianLikelihood:
         """The surrogate's uncertainty at `point` is added to that of the data."""
         variances, shifts = surrogate.uncertainty(point)
         n = len(surrogate.coefficients)

@@ -20,7 +20,7 @@ class Measurements:
     covariance: Array  # or just its diagonal
 
     @classmethod
-    def read(cls, data: Any, covariance: Any, errors: Any, binning: Binning) -> "Measurements":
+    def read(cls, data: Any, covariance: Any, errors: Any, binning: Binning) -> Measurements:
         _, values, variances = read_bins(data, "The measurement", binning)
         if covariance is not None and errors is not None:
             raise HepnestError("Give either covariance or errors. The covariance's diagonal holds the squared errors.")

@@ -3,13 +3,11 @@
 Link `site * d + axis` points forward from its site.
 """
 
-from typing import TypeAlias
-
 from hepnest.numerics.arrays import Ints2
 from hepnest.numerics.jit import inline
 from hepnest.numerics.simd import Pack, splat
 
-LinkSums: TypeAlias = tuple[Pack, Pack, Pack]  # of the slack, its square, and the action's squared gradient
+type LinkSums = tuple[Pack, Pack, Pack]  # of the slack, its square, and the action's squared gradient
 
 
 @inline

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any
 
 from llvmlite import ir
 from numba.core import types
@@ -13,8 +13,8 @@ from hepnest.numerics.arrays import Array
 from hepnest.numerics.simd import lane
 
 WIDTH = 16
-Shorts: TypeAlias = Any
-Shorts1: TypeAlias = Annotated[Array, "int16", 1]
+type Shorts = Any
+type Shorts1 = Annotated[Array, "int16", 1]
 _SHORTS, _LONGS, _DOUBLES = (ir.VectorType(kind, WIDTH) for kind in (ir.IntType(16), ir.IntType(32), ir.DoubleType()))
 
 
@@ -42,7 +42,7 @@ def _emit(body: Callable) -> Callable:
             first = builder.insert_element(_SHORTS(None), context.cast(builder, value, kind, types.int16), lane(0))
             return builder.shuffle_vector(first, first, _LONGS(None))
 
-        return body(builder, *map(vector, signature.args, values))
+        return body(builder, *map(vector, signature.args, values, strict=True))
 
     return generate
 

@@ -1,7 +1,6 @@
 """SU(2) links. The matrix [[a, b], [−b*, a*]] is kept as the pair (a, b), and so are sums of such matrices."""
 
 import math
-from typing import TypeAlias
 
 from hepnest.lattice.moves.links import LinkSums, lower_staple, no_sums, upper_staple, with_update
 from hepnest.lattice.moves.order import site_after
@@ -23,7 +22,7 @@ from hepnest.numerics.simd import (
     where,
 )
 
-Quaternion: TypeAlias = tuple[ComplexPack, ComplexPack]
+type Quaternion = tuple[ComplexPack, ComplexPack]
 
 
 @inline

@@ -76,13 +76,13 @@ class SmoothBackgrounds:
         self._log_norms = np.linalg.slogdet(self._roots / np.sqrt(2 * np.pi))[1][:, None]
 
     @classmethod
-    def of(cls, spectrum: Spectrum, names: list[str], sqrt_s: float, term_scale: float) -> "SmoothBackgrounds":
+    def of(cls, spectrum: Spectrum, names: list[str], sqrt_s: float, term_scale: float) -> SmoothBackgrounds:
         models = [_with_prior(spectrum, name, sqrt_s, term_scale) for name in names]
         n = max(len(model.basis) for model in models)
         padded = [LogLinear(np.pad(m.basis, [(0, n - len(m.basis)), (0, 0), (0, 0)]), m.weights, n) for m in models]
         return cls(padded, spectrum.observed, np.zeros(len(spectrum.observed)))
 
-    def under(self, signal: Array) -> "SmoothBackgrounds":
+    def under(self, signal: Array) -> SmoothBackgrounds:
         """The same priors, with their maps centred on the fits that include this signal."""
         return SmoothBackgrounds(self._models, self._observed, signal)
 
@@ -107,7 +107,7 @@ class GivenBackground:
     reference: Array
     n_dim: int = 0
 
-    def under(self, signal: Array) -> "GivenBackground":
+    def under(self, signal: Array) -> GivenBackground:
         return self
 
     @property

@@ -77,7 +77,7 @@ class Hypothesis:
         log_values[np.isnan(log_values)] = -np.inf
         return Terms(log_values, parameters, signals, backgrounds)
 
-    def with_signal(self, signals: SignalPrior, runner: Runner) -> "Hypothesis":
+    def with_signal(self, signals: SignalPrior, runner: Runner) -> Hypothesis:
         """A scan shapes the maps, so that no narrow peak is missed and no tall one drags the background far."""
         plain = replace(self, signals=signals)
         if not signals.n_dim:
@@ -104,7 +104,7 @@ class Hypothesis:
             row, events = best_signal(model, self.spectrum.observed, shapes)
             yield self.signals.with_yield(own[row], events)
 
-    def _climbed(self, own: Array) -> tuple["Hypothesis", Array, float]:
+    def _climbed(self, own: Array) -> tuple[Hypothesis, Array, float]:
         centred = self._centred_on(own)
         for _ in range(3):
             own = climb(centred._at_best_fit, own, np.minimum(0.01, 1 - own)).states[0]
@@ -114,7 +114,7 @@ class Hypothesis:
     def _at_best_fit(self, own: Array) -> Array:
         return self(np.pad(own, [(0, 0), (0, self.n_dim - self._n_signal)], constant_values=0.5))
 
-    def _centred_on(self, own: Array) -> "Hypothesis":
+    def _centred_on(self, own: Array) -> Hypothesis:
         assert self.signals
         signal = self.signals(own[None]).means[0]
         return replace(self, backgrounds=self.backgrounds.under(signal))

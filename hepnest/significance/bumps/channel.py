@@ -32,7 +32,7 @@ class Channel:
     def of(
         cls, spectrum: Spectrum, background: Background, *, widths: Any, width_step: Any, scan_step: Any,
         deficit: bool, sideband: bool, sideband_width: Any, masses: Any,
-    ) -> "Channel":  # fmt: skip
+    ) -> Channel:  # fmt: skip
         n_axes = spectrum.observed.ndim
         exists = np.atleast_2d(background.means[: spectrum.observed.size].reshape(spectrum.observed.shape) > 0)
         kept = np.flatnonzero(exists.any(axis=1)), np.flatnonzero(exists.any(axis=0))

@@ -37,7 +37,7 @@ class Bump:
     channel: Channel = field(compare=False)
 
     @classmethod
-    def of(cls, channel: Channel, job: Job) -> "Bump":
+    def of(cls, channel: Channel, job: Job) -> Bump:
         spectrum, data = channel.spectrum, channel.data[None]
         (surprise,), windows, ((count, mean),) = channel.scan(data)
         bins = windows[0, -spectrum.observed.ndim :]

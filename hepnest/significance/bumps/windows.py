@@ -25,7 +25,7 @@ class Axis(NamedTuple):
     steps: Array
 
     @classmethod
-    def of(cls, first: int, end: int, widths: Any, width_step: Any, scan_step: Any) -> "Axis":
+    def of(cls, first: int, end: int, widths: Any, width_step: Any, scan_step: Any) -> Axis:
         n = end - first
         if widths is None:
             widths = (2, n // 2) if n > 3 else (1, 1)
@@ -51,7 +51,7 @@ class Axis(NamedTuple):
     def n_windows(self) -> int:
         return int(np.sum((self.end - self.first - self.widths) // self.steps[self.widths] + 1))
 
-    def only(self, width: int) -> "Axis":
+    def only(self, width: int) -> Axis:
         return self._replace(steps=(self.steps * (np.arange(len(self.steps)) == width))[: width + 1])
 
     def spread(self, fineness: float, n_bins: int) -> Any:

@@ -56,7 +56,7 @@ def _from_histogram(name: str, histogram: Any) -> Binned:
     if binned.axes is None:
         return binned
     units = [unit_of(axis.member("fTitle")) for axis in histogram.axes]
-    axes = tuple(map(in_gev, binned.axes, units))
+    axes = tuple(map(in_gev, binned.axes, units, strict=True))
     if len(axes) == 1:
         check_not_density(histogram.member("fYaxis").member("fTitle"), axes[0] if units[0] else None)
     return binned._replace(axes=axes, label=axis_label(binned.label))

@@ -43,7 +43,7 @@ class UpperLimit:
     def method(self) -> str:
         return method_name(self.by_toys)
 
-    def cross_section(self, luminosity: float, efficiency: Any = 1.0) -> "UpperLimit":
+    def cross_section(self, luminosity: float, efficiency: Any = 1.0) -> UpperLimit:
         """Limits on σ × BR in pb, for a luminosity in fb⁻¹. The efficiency includes the acceptance.
 
         In a scan it may depend on the mass, in any of the forms of a theory curve.
@@ -59,7 +59,7 @@ class UpperLimit:
         curves = self.curves and (self.curves[0] / unit, self.curves[1])
         return replace(self, quantity=CROSS_SECTION, curves=curves, **scaled)
 
-    def by_width(self) -> list["UpperLimit"]:
+    def by_width(self) -> list[UpperLimit]:
         """A scan over several widths as one scan for each, the narrowest first."""
         if self.masses is None or len(self.masses) == 1:
             return [self]

@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from hepnest.significance.histfactory.workspace import Workspace, read_workspace
 from hepnest.significance.profile import LOW_COUNTS, Experiment
 from hepnest.significance.search import HYPOTHESIS, Search, spectrum_to_fit
 
-R = TypeVar("R")
 METHODS = ("auto", "asymptotic", "toys")
 EVENTS = "signal events"
 _SHOWN_ROWS = 12
@@ -36,7 +35,7 @@ class Signals:
     widths: Array | None = None
     label: str = ""
 
-    def each(self, work: Callable[[Runner, int], R], rows: Array, runner: Runner, label: str) -> list[R]:
+    def each[R](self, work: Callable[[Runner, int], R], rows: Array, runner: Runner, label: str) -> list[R]:
         """Threads share the signals if there are several, and otherwise the work on the one."""
         if len(rows) == 1:
             return [work(runner, int(rows[0]))]

@@ -58,7 +58,7 @@ class Discovery:
         q0 = estimates.background.deviance[rows] - found.deviance
         return np.where((q0 > _ROUNDING) & (found.parameters[:, YIELD] > 0), q0, 0.0), found
 
-    def only(self, index: int) -> "Discovery":
+    def only(self, index: int) -> Discovery:
         return Discovery(replace(self.search, hypotheses=self.search.hypotheses.only(index)))
 
     def p_value(self, job: Job) -> PValue:
