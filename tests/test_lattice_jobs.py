@@ -95,25 +95,12 @@ def test_a_saved_run_of_a_users_model_needs_that_model(tmp_path):
             lattice.load(path, model=other)
 
 
-@pytest.mark.parametrize(
-    ("name", "model", "beta", "exact"),
-    [
-        ("lattice_v1", "Ising(shape=(4, 4))", 0.5, 17.105367),
-        ("lattice_gauge_v1", "Gauge(shape=(2, 2), group='U1')", 1, -2.979681),
-        ("lattice_v2", "Gauge(shape=(2, 2), group='SU2')", 2, -6.108564),
-    ],
-)
-def test_every_format_opens(name, model, beta, exact):
-    z = hepnest.load(ROOT / "tests" / "saved" / f"{name}.h5")
-    assert repr(z.model) == model
-    assert abs(z.log_z(beta) - exact) < 4 * z.log_z_error(beta) < 0.1
-
-
-def test_a_checkpoint_of_the_first_format_goes_on(tmp_path):
-    path = shutil.copy(ROOT / "tests" / "saved" / "lattice_gauge_v1.h5", tmp_path)
-    atol = lattice.load(path).log_z_error(1) / 2
-    z = partition_function(Gauge((2, 2), "U1"), 1, atol, checkpoint=path, threads=1)
-    assert abs(z.log_z(1) + 2.979681) < 4 * z.log_z_error(1) <= 4 * atol
+def test_the_first_format_opens_and_goes_on(tmp_path):
+    z, exact = hepnest.load(path := shutil.copy(ROOT / "tests" / "saved" / "lattice_v1.h5", tmp_path)), -6.108564
+    assert repr(z.model) == "Gauge(shape=(2, 2), group='SU2')"
+    assert abs(z.log_z(2) - exact) < 4 * z.log_z_error(2) < 0.1
+    finer = partition_function(z.model, z.beta_max, atol := z.log_z_error(2) / 2, checkpoint=path, threads=1)
+    assert abs(finer.log_z(2) - exact) < 4 * finer.log_z_error(2) <= 4 * atol
 
 
 def test_blocks_run_in_another_process():
@@ -152,6 +139,8 @@ def test_blocks_run_in_another_process():
         (lambda z: LocalAction(4, bond=lambda x: x, interval=(0, 1)), "2 floats"),
         (lambda z: partition_function(Ising, 1), "The model must be"),
         (lambda z: partition_function(Ising((4, 4)), -1), "beta_max must be positive"),
+        (lambda z: partition_function(Gauge((2, 2)), 1e15), r"at most 1e\+06"),
+        (lambda z: partition_function(Phi4((2, 2), m2=-1e4), 1), "at most 0.0016"),
         (lambda z: partition_function(Ising((4, 4)), 1, atol=0), "atol must be positive"),
     ],
 )

@@ -135,6 +135,13 @@ def test_free_scalar_at_every_beta(shape, m2):
     assert np.all(np.abs(log_g - log_z_at_1 - (n / 2 - 1) * np.log(actions) + math.lgamma(n / 2)) < 4 * error)
 
 
+def test_phi4_action_distribution_has_both_flanks():
+    z = run(Phi4((6, 6), m2=-2, lam=1), 1.0)
+    actions, p = z.action_distribution(1.0)
+    assert np.trapezoid(p, actions) == pytest.approx(1, abs=0.03)
+    assert np.trapezoid(p * actions, actions) == pytest.approx(z.mean_action(1.0), abs=0.3)
+
+
 @pytest.mark.parametrize("row", EXACT["phi4"], ids=str)
 def test_small_phi4(row):
     assert_matches(run(Phi4((row["L"],) * 2, m2=row["m2"], lam=1), 1.0, 0.01), "log_z", 1.0, row["lnZ"], 0.01)

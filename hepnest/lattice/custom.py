@@ -28,6 +28,7 @@ class LocalAction(Model):
     """
 
     kind = CUSTOM
+    largest_beta = 1e100  # the action may be in any unit
 
     def __init__(
         self,

@@ -41,6 +41,8 @@ def partition_function(
     if not isinstance(model, Model):
         raise HepnestError(f"The model must be one such as lattice.Ising(shape=(16, 16)), not {model!r}.")
     beta_max, atol = positive_number("beta_max", beta_max), positive_number("atol", atol)
+    if beta_max > model.largest_beta:
+        raise HepnestError(f"For {model!r}, beta_max can be at most {model.largest_beta:.3g}, not {beta_max:g}.")
     runner, tilt = Runner(threads, progress, executor), model.tilt(beta_max)
     check_fits(model)
     file = _Checkpoint(checkpoint, model, beta_max, seed)

@@ -41,6 +41,7 @@ class Model(abc.ABC):
     nanoseconds_per_update: float  # for a pack; it sizes blocks of work and is never measured
     is_discrete = False  # whether heights are 0, 1, 2, ...
     barrier = 0.0  # the deepest dip in ln P(height) that may hide another phase
+    largest_beta = 1e6  # beyond it, rounding in the action would show
 
     def __init__(self, shape: int | Iterable[int], shortest: int = 1) -> None:
         sides = shape if isinstance(shape, Iterable) and not isinstance(shape, str) else (shape,)

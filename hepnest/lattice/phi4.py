@@ -17,6 +17,8 @@ from hepnest.lattice.model import Model, Thermodynamics
 from hepnest.lattice.moves.walk import SCALARS
 from hepnest.numerics.arrays import Array
 
+_DEEPEST_WELL = 1e4  # of β S at one site; the run passes through as many e-folds of the prior for each
+
 
 class Phi4(Model):
     """Z = ∫ Π dφ exp(−βS), with S = Σ ½ (φ(x + μ) − φ(x))² + Σ (½ m2 φ² + lam φ⁴), on a periodic lattice."""
@@ -34,6 +36,7 @@ class Phi4(Model):
         self._mass_in_height = self.m2 if self.lam else 0.0
         self.numbers = np.array([(self.m2 - self._mass_in_height) / 2, self.lam, self._mass_in_height / 2])
         self.first_step = self._width
+        self.largest_beta = min(16 * _DEEPEST_WELL * self.lam / self.m2 / self.m2, 1e100) if self.m2 < 0 else 1e100
         self.nanoseconds_per_update = 18.0 + self.n_axes
 
     @property

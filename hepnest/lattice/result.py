@@ -27,6 +27,7 @@ from hepnest.sampling.estimate import Estimate, with_error
 from hepnest.storage.pictures import picture_writer
 
 _N_PLOTTED = 160
+_LEAST_FALL = 6.0  # e-folds
 
 
 class DensityOfStates(NamedTuple):
@@ -88,12 +89,8 @@ class PartitionFunction:
 
     def density_of_states(self) -> DensityOfStates:
         """Over the actions that matter up to `beta_max`. Energies that no configuration has are left out."""
-        if isinstance(self.model, Phi4):  # its run is not in S, so g is the saddle point's, which is off by O(1/V)
-            betas = self.beta_max * np.geomspace(1, 1e-3, _N_PLOTTED)
-            found = [self.model.thermodynamics(b, self._volumes.canonical(self.model.tilt(b)).height) for b in betas]
-            log_z, mean, variance = np.transpose(found, (1, 2, 0))
-            log_g = log_z + betas * mean[ALL] - np.log(2 * math.pi * variance) / 2
-            return DensityOfStates(mean[ALL], log_g[ALL], np.hypot(error_of(log_g), 0.5 / self.model.volume))
+        if isinstance(self.model, Phi4):
+            return self._saddle_point_density()
         heights, log_density = self._volumes.log_density()
         log_g, actions, _ = self.model.thermodynamics(0.0, Thermodynamics(log_density, heights, 0 * heights))
         return DensityOfStates(actions, log_g[ALL], error_of(log_g))
@@ -147,10 +144,11 @@ class PartitionFunction:
         from hepnest.plot.lattices import overview
 
         with picture_writer(path) as write:
-            betas, peak = np.linspace(0, self.beta_max, _N_PLOTTED + 1)[1:], self.transition()
+            lowest = 0.1 * self.beta_max if isinstance(self.model, Phi4) else 0  # its action grows as 1/β
+            betas, peak = np.linspace(lowest, self.beta_max, _N_PLOTTED + 1)[1:], self.transition()
             if peak:  # which may be narrow
                 near = peak.beta * (1 + np.linspace(-5, 5, 41) / math.sqrt(self.model.volume * peak.specific_heat))
-                betas = np.union1d(betas, near[(near > 0) & (near < self.beta_max)])
+                betas = np.union1d(betas, near[(near > lowest) & (near < self.beta_max)])
             rows, shown = [self.summary(beta) for beta in betas], peak.beta if peak else self.beta_max
             columns = {name: np.array([row[name] for row in rows]) for name in rows[0]}
             return write(overview(repr(self.model), self.model.volume, columns, shown, self.action_distribution(shown)))
@@ -158,6 +156,16 @@ class PartitionFunction:
     def save(self, path: str | os.PathLike) -> None:
         """For `hepnest.load`."""
         Saved.of(self.model, self.beta_max, self.seed, self._survey, True).write(Path(path).expanduser())
+
+    def _saddle_point_density(self) -> DensityOfStates:
+        """For a run that is not in S. It is off by O(1/V). The tail of the ladder gives the actions below the mean."""
+        model, volumes, step = self.model, self._volumes, min(1 / math.sqrt(self.model.volume), 0.1)
+        betas = self.beta_max * np.exp(np.arange(8, -7 / step, -1) * step)
+        betas = np.array([b for b in betas if b <= self.beta_max or volumes.fall_at_foot(model.tilt(b)) > _LEAST_FALL])
+        found = [model.thermodynamics(b, volumes.canonical(model.tilt(b)).height) for b in betas]
+        log_z, mean, variance = np.transpose(found, (1, 2, 0))
+        log_g = log_z + betas * mean[ALL] - np.log(2 * math.pi * variance) / 2
+        return DensityOfStates(mean[ALL], log_g[ALL], np.hypot(error_of(log_g), 0.5 / model.volume))
 
     def _checked(self, beta: Any) -> float:
         if not 0 <= (beta := finite_number("beta", beta)) <= self.beta_max * (1 + 1e-12):

@@ -10,16 +10,15 @@ from hepnest.errors import HepnestError
 from hepnest.lattice.custom import LocalAction
 from hepnest.lattice.gauge import Gauge
 from hepnest.lattice.model import Model
-from hepnest.lattice.moves.totals import N_SHARED
 from hepnest.lattice.phi4 import Phi4
-from hepnest.lattice.sharpening import Round, Survey
+from hepnest.lattice.sharpening import Survey
 from hepnest.lattice.spins import Ising, Potts
 from hepnest.numerics.arrays import Array
 from hepnest.storage.archive import read_archive, write_archive
 from hepnest.storage.atomic import atomic_path
 from hepnest.storage.trees import from_tree, to_tree
 
-KIND, FORMAT_VERSION = "lattice run", 2
+KIND, FORMAT_VERSION = "lattice run", 1
 _BUILT_IN = {model.__name__: model for model in (Ising, Potts, Phi4, Gauge)}
 
 
@@ -45,11 +44,7 @@ class Saved:
 
     @classmethod
     def read(cls, path: Path) -> Saved:
-        saved = from_tree(cls, read_archive(path, KIND, FORMAT_VERSION))
-        if (survey := saved.survey) and survey.totals.shape[-1] == N_SHARED + 1:  # the first format kept no balances
-            current = survey.current and _with_no_balance(survey.current)
-            return dataclasses.replace(saved, survey=dataclasses.replace(_with_no_balance(survey), current=current))
-        return saved
+        return from_tree(cls, read_archive(path, KIND, FORMAT_VERSION))
 
     def is_of(self, model: Model) -> bool:
         return self.description == _description(model) and np.allclose(self.fingerprint, _fingerprint(model), 1e-12)
@@ -57,10 +52,6 @@ class Saved:
     def built_in_model(self) -> Model | None:
         name, arguments = json.loads(self.description)
         return _BUILT_IN[name](**arguments) if name in _BUILT_IN else None
-
-
-def _with_no_balance[Part: (Survey, Round)](part: Part) -> Part:
-    return dataclasses.replace(part, totals=np.insert(part.totals, [N_SHARED] * 2, 0.0, axis=-1))
 
 
 def _description(model: Model) -> str:

@@ -119,8 +119,7 @@ def _planned(model: Model, survey: Survey, tilt: float, atol: float) -> Survey:
     if not survey.n_rounds:
         return with_round(survey.ceilings, so_far, True)
     volumes = Volumes(survey.ceilings, survey.totals, model.is_discrete)
-    log_terms = volumes.log_terms(tilt)[ALL]
-    if log_terms[-1] > log_terms.max() - _TAIL - model.barrier and not (model.is_discrete and survey.ceilings[-1] == 0):
+    if volumes.fall_at_foot(tilt) < _TAIL + model.barrier and not (model.is_discrete and survey.ceilings[-1] == 0):
         ceilings = deeper(model, survey.ceilings, volumes.mean_slacks[ALL, -1], -volumes.log_x[ALL, -1])
         return with_round(ceilings, np.pad(so_far, (0, len(ceilings) - len(so_far)), "edge"), True)
     log_z = np.column_stack([volumes.canonical(t).height.log_z for t in np.linspace(0, tilt, _N_TILTS + 1)[1:]])

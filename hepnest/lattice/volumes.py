@@ -114,6 +114,11 @@ class Volumes:
         """ln X − t c at the nodes."""
         return self.log_x - tilt * self.nodes
 
+    def fall_at_foot(self, tilt: float) -> float:
+        """By how many e-folds the weight at the lowest ceiling lies below its peak."""
+        log_terms = self.log_x[ALL] - tilt * self.nodes
+        return float(log_terms.max() - log_terms[-1])
+
     def shares(self, tilt: float) -> Array:
         """Draw a node with these probabilities, and a uniform state below it: that state is canonical."""
         log_terms = self.log_terms(tilt)
