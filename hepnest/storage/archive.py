@@ -61,10 +61,17 @@ def _write(group: Any, tree: Tree) -> None:
 
 
 def _read(group: Any) -> Tree:
+    import h5py
+
     tree = {
         name: value.item() if np.ndim(value) == 0 and hasattr(value, "item") else value
         for name, value in group.attrs.items()
     }
-    for name, item in group.items():
+    for name in group:
+        # Links and external storage would have the library open other files, which a stranger's file could name.
+        if not isinstance(group.get(name, getlink=True), h5py.HardLink):
+            raise OSError(f"{name} is a link")
+        if getattr(item := group[name], "external", None) or getattr(item, "is_virtual", False):
+            raise OSError(f"{name} is stored elsewhere")
         tree[name] = _read(item) if hasattr(item, "items") else item.asstr()[()] if item.shape == () else item[()]
     return tree
