@@ -9,7 +9,7 @@ from hepnest.storage.archive import kind_of
 
 
 def load(path: str | os.PathLike, **options: Any) -> Any:
-    """A saved process or run. Code is never saved, so pass a process's functions again, such as `cuts=`."""
+    """A saved process, run or likelihood. Code is never saved, so pass a process's functions again."""
     path = Path(path).expanduser()
     kind = kind_of(path, "process or run")
     if kind == "lattice run":
@@ -18,6 +18,12 @@ def load(path: str | os.PathLike, **options: Any) -> Any:
         if stray := options.keys() - {"model"}:
             raise HepnestError(f"{path} holds a lattice run, which takes model=, and no {min(stray)}=.")
         return lattice.load(path, **options)
+    if kind == "marginal likelihood":
+        from hepnest.inference.marginals.likelihoods import read_marginal_likelihood
+
+        if options:
+            raise HepnestError(f"{path} holds a marginal likelihood, which takes no options.")
+        return read_marginal_likelihood(path)
     if kind == "run":
         from hepnest.evidence.run import Run
         from hepnest.evidence.saving import read_findings

@@ -146,6 +146,31 @@ class LinearSimulator:
         return log_z, gain @ np.average(data, axis=0, weights=weights), covariance
 
 
+class Lifetime:
+    """The mean of twelve decay times, which has a gamma distribution. The prior of the rate is one too."""
+
+    PRIOR, NOISE, OBSERVED = [stats.gamma(2)], [stats.expon()] * 12, 1.4
+
+    @staticmethod
+    def steered(parameters, noise):
+        return noise.mean(axis=-1) / parameters[..., 0]
+
+    @classmethod
+    def black_box(cls, parameters, rng):
+        return cls.steered(parameters, rng.exponential(size=(*parameters.shape[:-1], 12)))
+
+    @classmethod
+    def exact(cls, tolerance):
+        rates = np.linspace(1e-3, 10, 10_000)
+        low, high = (stats.gamma.cdf(12 * rates * (cls.OBSERVED + sign * tolerance), 12) for sign in (-1, 1))
+        weights = (high - low) * cls.PRIOR[0].pdf(rates)
+        return (
+            math.log(weights.sum() * 1e-3),
+            np.average(rates, weights=weights),
+            np.cov(rates, aweights=weights, ddof=0)[None, None],
+        )
+
+
 class LinearExperiment:
     """Twelve bins with errors 1/√luminosity. Both models have a background of `n_shared` terms, and one has a bump."""
 

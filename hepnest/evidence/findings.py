@@ -87,6 +87,17 @@ class Findings:
     sources: tuple[str, ...]  # the seed of each job that contributed, and its place among them
     n_calls: int
 
+    @property
+    def origin(self) -> str:
+        """The sampler that an imported run came from, which stands in its source. Empty for a run of ours."""
+        place = self.sources[0].split("/")[1]
+        return "" if place.isdigit() else place
+
+    @property
+    def has_true_cube(self) -> bool:
+        """Whether the prior is flat in the states' cube. Some samplers write only the parameters."""
+        return not self.sources[0].endswith("/no cube")
+
 
 def disagree(first: tuple[float, float], second: tuple[float, float]) -> bool:
     return abs(first[0] - second[0]) > _DISAGREEMENT * math.hypot(first[1], second[1]) + 1e-9

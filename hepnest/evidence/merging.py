@@ -18,6 +18,8 @@ def merge_runs(runs: Iterable[Run]) -> Run:
     parts = [run.findings for run in runs]
     first, sources = parts[0], tuple(source for part in parts for source in part.sources)
     for k, part in enumerate(parts):
+        if part.origin:
+            raise HepnestError(f"Run {k} was imported, so there is no telling that it had the same likelihood.")
         if not is_same_problem(part.fingerprint, first.fingerprint) or part.space.n_dim != first.space.n_dim:
             raise HepnestError(f"Run {k} was made with another likelihood or prior than run 0.")
         if part.space.names != first.space.names:

@@ -25,8 +25,11 @@ from hepnest.plot import runs
 from hepnest.sampling.estimate import with_error
 from hepnest.sampling.insertion import InsertionTest
 from hepnest.sampling.likelihood import Likelihood
+from hepnest.sampling.nested import Progress
 from hepnest.sampling.weighted import Weighted, effective_size, normalised
 from hepnest.storage.pictures import picture_writer
+
+_UNFINISHED = math.log(3)  # what an imported run's last live points could add, over its Z
 
 
 class Run(Posterior):
@@ -68,6 +71,8 @@ class Run(Posterior):
         if not test.passed:
             p_value = min(test.p_value, test.rolling_p_value)
             return f"UNRELIABLE: the insertion test fails (p = {p_value:.1g}), so raise n_steps or change the move"
+        if self.findings.origin and Progress.resumed(self.record).log_remainder > _UNFINISHED:
+            return "CAUTION: the run was stopped while its live points could still hold most of Z"
         if sharpened and disagree(sharpened.estimate, self.record.evidence):
             return (
                 f"CAUTION: the dead points alone give {with_error(*self.record.evidence)}, "
@@ -145,7 +150,8 @@ class Run(Posterior):
         if not caveat and self.method == "nested" and not self.nested.errors_agree:
             caveat = "CAUTION: estimates of the error disagree, see .nested"
         summary = f"log Z = {with_error(self.log_z, self.log_z_error)}"
-        costs = f"{self.n_eff:,.0f} effective points, {self.n_calls:,} calls, seed {self.seed}"
+        source = f"from {origin}" if (origin := self.findings.origin) else f"{self.n_calls:,} calls, seed {self.seed}"
+        costs = f"{self.n_eff:,.0f} effective points, {source}"
         return f"Run({caveat}; {summary}; {costs})" if caveat else f"Run({summary}; checks passed; {costs})"
 
     def __getstate__(self) -> dict[str, Any]:

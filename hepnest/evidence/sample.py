@@ -65,6 +65,8 @@ def sample(
     >>> run = sample(lambda x: -0.5 * (x @ x), [scipy.stats.uniform(-5, 10)] * 3)
     >>> run.log_z, run.log_z_error, run.posterior(1000)
     """
+    if callable(prior) and n_dim is None:  # a transform may know its own size, as a learned prior does
+        n_dim, names = getattr(prior, "n_dim", None), getattr(prior, "names", None) if names is None else names
     prior, runner = as_prior(prior, n_dim, vectorized, names, periodic, derived), Runner(threads, progress, executor)
     likelihood = Likelihood(log_likelihood, prior, vectorized, cost, runner, gradient)
     settings = _settings(likelihood, n_live, n_steps, move, method, goal, atol)

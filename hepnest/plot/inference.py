@@ -8,7 +8,7 @@ import numpy as np
 from hepnest.numerics.arrays import Array
 from hepnest.plot.figures import literal, new_figure
 
-_BINS = 50
+_BINS = 60
 _MOST_MARKERS = 80
 
 
@@ -45,6 +45,7 @@ def overlaid(samples: Sequence[tuple[str, Array, Array]], names: Sequence[str]) 
     axes = figure.subplots()
     for k, (label, points, weights) in enumerate(samples):
         ends = np.quantile(points, [5e-4, 1 - 5e-4], axis=0, weights=weights, method="inverted_cdf")
+        ends += np.array([[-0.1], [0.1]]) * np.ptp(ends, axis=0) * (len(names) > 1)  # so that contours close
         masses, edges = np.histogramdd(points, _BINS, ends.T.tolist(), weights=weights)
         if len(names) == 1:
             axes.stairs(masses / np.diff(edges[0]), edges[0], color=f"C{k}", fill=k == len(samples) - 1, alpha=0.7)
@@ -54,10 +55,11 @@ def overlaid(samples: Sequence[tuple[str, Array, Array]], names: Sequence[str]) 
             grid = [(side[1:] + side[:-1]) / 2 for side in edges]
             axes.contour(*grid, masses.T, levels, colors=f"C{k}", linewidths=1.2)
             if k == len(samples) - 1:
-                axes.contourf(*grid, masses.T, levels, colors=f"C{k}", alpha=0.3)
+                for level in levels[:-1]:
+                    axes.contourf(*grid, masses.T, [level, levels[-1]], colors=f"C{k}", alpha=0.25)
         axes.plot([], [], color=f"C{k}", label=literal(label))
     axes.set(xlabel=literal(names[0]), ylabel=literal(names[1]) if len(names) > 1 else "Posterior density")
-    axes.legend(frameon=False, title="68% and 95%" if len(names) > 1 else None)
+    figure.legend(loc="outside upper center", ncols=4, frameon=False, title="68% and 95%" if len(names) > 1 else None)
     return figure
 
 

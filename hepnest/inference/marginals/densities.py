@@ -1,0 +1,132 @@
+"""The sampler's mixture, refined until it can stand for a posterior, with the sample that audits it."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hepnest.numerics.arrays import Array
+from hepnest.numerics.runner import check_cancelled
+from hepnest.sampling.gaussians import Gaussians, fewest_points
+from hepnest.sampling.mixture import Mixture
+from hepnest.sampling.weighted import condensed, effective_size
+
+_MOST_POINTS = 60_000
+_MOST_COMPONENTS = 48  # which keeps an evaluation under a microsecond
+_STEPS, _WORK = 40, 4e8  # of expectation-maximisation, in a round; and points × components × cost in all of its steps
+_EDGE_SHARES = (0.002, 0.02)
+_MOST_CELLS, _PER_CELL = 128, 40
+_N_DRAWS = 200_000
+
+
+@dataclass(frozen=True)
+class FittedDensity:
+    """A density in the unit cube."""
+
+    mixture: Mixture
+    limits: Array  # (2, axes): the density is constant beyond them, where no points could shape it
+    log_mass: float  # of the mixture, inside the cube
+    misfit: float  # the mean square of the error in the log density
+    points: Array  # the lightest too, since they audit the tails
+    weights: Array
+
+    @classmethod
+    def of(
+        cls, points: Array, weights: Array, periodic: tuple[int, ...], is_bounded: Array, rng: np.random.Generator
+    ) -> FittedDensity:
+        """`is_bounded` (2, axes) marks the faces of the cube that are at finite values of a parameter."""
+        points, weights = np.clip(points[weights > 1e-30], 1e-300, 1 - 1e-16), weights[weights > 1e-30]
+        (rows, shares), n_dim = condensed(weights, _MOST_POINTS), points.shape[1]
+        mixture = _refined(Mixture(n_dim, periodic, has_tails=False), points[rows], shares, rng)
+        assert mixture.gaussians is not None
+        draws = mixture.sample(_N_DRAWS, rng)
+        cells = Cells.around(points, weights, rng)
+        (found, found_noise), (fitted, fitted_noise) = cells.masses(points, weights), cells.masses(draws, None)
+        coarse = np.sum(((found - fitted) ** 2 - found_noise - fitted_noise) * 2 / (found + fitted + 1e-300))
+        n_parameters = len(mixture.gaussians) * (n_dim + 1) * (n_dim + 2) / 2
+        misfit = max(coarse, 0) + n_parameters / effective_size(weights)
+        limits = _limits(points, weights, is_bounded)
+        return cls(mixture, limits, math.log(len(draws) / _N_DRAWS), float(misfit), points, weights)
+
+    def log_density(self, cube: Array) -> Array:
+        return self.mixture.log_density(np.clip(cube, *self.limits)) - self.log_mass
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Regions of about equal mass, in which a density and a sample can be compared."""
+
+    centres: Array  # whitened
+    mean: Array
+    whitener: Array
+
+    @classmethod
+    def around(cls, points: Array, weights: Array, rng: np.random.Generator, n_eff: float = np.inf) -> Cells:
+        n = int(np.clip(min(effective_size(weights), n_eff) / _PER_CELL, 1, _MOST_CELLS))
+        shape, centres = Gaussians.single(points, weights), points[rng.choice(len(points), n, False, weights)]
+        return cls((centres - shape.means[0]) @ shape.whiteners[0].T, shape.means[0], shape.whiteners[0])
+
+    def masses(self, points: Array, weights: Array | None) -> tuple[Array, Array]:
+        """Each cell's sum of the weights, and its variance."""
+        white, heights = (points - self.mean) @ self.whitener.T, np.sum(self.centres**2, axis=1) / 2
+        chunks = np.array_split(white, len(white) // 1024 + 1)
+        nearest = np.concatenate([(chunk @ self.centres.T - heights).argmax(axis=1) for chunk in chunks])
+        weights = np.full(len(points), 1 / len(points)) if weights is None else weights
+        return np.bincount(nearest, weights, len(heights)), np.bincount(nearest, weights**2, len(heights))
+
+
+def _refined(blank: Mixture, points: Array, weights: Array, rng: np.random.Generator) -> Mixture:
+    """A proposal may be 10% off, and a likelihood may not. Components are doubled while points left out gain by it."""
+    is_guide = rng.random(len(points)) < 0.75
+    guides, judges = weights[is_guide] / weights[is_guide].sum(), weights[~is_guide] / weights[~is_guide].sum()
+    mixture = blank.fit(points[is_guide], guides)
+    assert mixture.chart is not None
+    assert mixture.gaussians is not None
+    coordinates = mixture.chart.from_cube(points)[0]
+    guiding, judging, n_eff = coordinates[is_guide], coordinates[~is_guide], effective_size(guides)
+    best = trial = _settled(mixture.gaussians, guiding, guides)
+    for _ in range(5):
+        n_large = int(np.sum(trial.shares * n_eff > 20 * fewest_points(blank.n_axes)))
+        if (n_splits := min(_MOST_COMPONENTS - len(trial), n_large)) <= 0:
+            break
+        trial = _settled(_doubled(trial, n_splits, guiding, guides), guiding, guides)
+        gains = trial.log_density(judging) - best.log_density(judging)
+        if judges @ gains > np.linalg.norm(judges * (gains - judges @ gains)):
+            best = trial
+        elif len(trial) > 2 * len(best):
+            break
+    return replace(mixture, gaussians=_settled(best, coordinates, weights))
+
+
+def _settled(gaussians: Gaussians, points: Array, weights: Array) -> Gaussians:
+    work = len(points) * len(gaussians) * (12 + points.shape[1] ** 2 / 4)
+    for _ in range(int(np.clip(_WORK / work, 4, _STEPS)) if len(gaussians) > 1 else 1):
+        check_cancelled()
+        gaussians = gaussians.refitted(points, weights)
+    return gaussians
+
+
+def _doubled(gaussians: Gaussians, n: int, points: Array, weights: Array) -> Gaussians:
+    """The n heaviest components part along their skew, keeping their means and covariances."""
+    parts, order = gaussians.memberships(points)[0] * weights[:, None], np.argsort(-gaussians.shares)
+    shares, means, whiteners = ([*values[order[n:]]] for values in vars(gaussians[np.arange(len(order))]).values())
+    for k in order[:n]:
+        white = (points - gaussians.means[k]) @ gaussians.whiteners[k].T
+        skew = (parts[:, k] * np.sum(white**2, axis=1)) @ white + 1e-100
+        step = 0.6 * skew / np.linalg.norm(skew)
+        axes = gaussians.axes[k].T @ np.linalg.cholesky(np.eye(len(step)) - np.outer(step, step))
+        for sign in (-1, 1):
+            shares.append(gaussians.shares[k] / 2)
+            means.append(gaussians.means[k] + sign * step @ gaussians.axes[k])
+            whiteners.append(np.tril(np.linalg.inv(axes)))
+    return Gaussians(np.array(shares), np.array(means), np.array(whiteners))
+
+
+def _limits(points: Array, weights: Array, is_bounded: Array) -> Array:
+    """The chart stretches a face that the density touches to far away, where Gaussians would be extrapolated."""
+    shares = [*_EDGE_SHARES, *(1 - share for share in _EDGE_SHARES)]
+    edges, inner = (
+        np.quantile(points, shares, axis=0, weights=weights, method="inverted_cdf").reshape(2, 2, -1).swapaxes(0, 1)
+    )
+    faces = np.array([[0.0], [1.0]])
+    return np.where(is_bounded & (np.abs(edges - faces) < 0.25 * np.abs(inner - edges)), edges, faces)

@@ -1,0 +1,157 @@
+import functools
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+from anesthetic.tension import tension_stats
+from helpers import assert_honest
+from inference_problems import BOX, PAIRS, normal
+from scipy import stats
+
+import hepnest
+from hepnest import HepnestError, inference
+
+sample = functools.partial(hepnest.sample, vectorized=True, seed=0, threads=1)
+
+
+@functools.cache
+def runs(name):
+    return [PAIRS[name].run(k, k, atol=0.005) for k in (0, 1)]
+
+
+@functools.cache
+def parts(name):
+    return [inference.marginalise(run, ["x", "y"]) for run in runs(name)]
+
+
+def assert_close(part, exact_log_l, points, tolerance=0.1):
+    """Over the posterior, to within the error that the fit claims."""
+    miss = np.sqrt(np.mean((part(points) - exact_log_l) ** 2))
+    assert miss < min(2.5 * math.hypot(part.fit_error, part.log_z_error), tolerance)
+
+
+@pytest.mark.parametrize("name", ["skewed", "bounded", "shaped priors"])
+def test_two_marginal_likelihoods_give_the_joint_analysis(name):
+    pair, points = PAIRS[name], runs(name)[0].posterior(2000)[:, :2]
+    (log_z, mean_log_l, _, mean, spread), singles = pair.exact(0, 1), [pair.exact(k) for k in (0, 1)]
+    assert_close(first := parts(name)[0], pair.exact_log_l(0, *points.T), points, 0.2)
+    assert abs(first.kl_divergence - singles[0][1] + singles[0][0]) < 4 * first.kl_divergence_error < 0.1
+    both = inference.combine(*parts(name), seed=0, threads=1)
+    assert abs(both.log_z - log_z) < 4 * both.log_z_error < 0.15
+    np.testing.assert_allclose((both.mean - mean) / spread, 0, atol=0.1)
+    np.testing.assert_allclose(np.sqrt(np.diag(both.covariance)), spread, rtol=0.06)
+    found = inference.tension(*parts(name), joint=both)
+    assert abs(found.log_r - log_z + singles[0][0] + singles[1][0]) < 4 * found.log_r_error
+    assert abs(found.log_s - mean_log_l + singles[0][1] + singles[1][1]) < 4 * found.log_s_error
+    assert not found.caveat
+
+
+def test_the_combined_evidence_has_an_honest_error():
+    def part(mean, seed):
+        run = sample(
+            lambda p: normal(p[:, 0] + p[:, 1], mean, 0.3), [BOX["x"], stats.norm(0, 0.4)], atol=0.01, seed=seed
+        )
+        return inference.marginalise(run, 0)
+
+    pulls = []
+    for seed in range(8):
+        both = inference.combine(part(0, 2 * seed), part(1, 2 * seed + 1), seed=seed, threads=1, atol=0.005)
+        pulls.append((both.log_z - normal(1, 0, 0.5**0.5) + math.log(10)) / both.log_z_error)
+    assert_honest(pulls)
+
+
+def test_the_tension_of_full_runs_is_that_of_anesthetic_and_of_their_marginals(tmp_path):
+    one, other = runs("3σ apart")
+    joint = PAIRS["3σ apart"].joint_run(2)
+    found, marginal = inference.tension(one, other, joint=joint), inference.tension(*parts("3σ apart"), seed=0)
+    theirs = tension_stats(*(run.to_anesthetic().stats(20) for run in (joint, one, other))).mean()
+    noise = math.hypot(*(run.record.evidence[1] for run in (joint, one, other)))
+    assert (found.log_r, found.log_s) == pytest.approx((theirs["logR"], theirs["logS"]), abs=4 * noise)
+    assert abs(marginal.log_r - found.log_r) < 4 * math.hypot(marginal.log_r_error, found.log_r_error)
+    exact = stats.norm.isf(stats.chi2.sf(9, 2) / 2)
+    assert (found.sigma, marginal.sigma) == pytest.approx((exact, exact), abs=0.25)
+    assert inference.combine(*parts("3σ apart"), seed=0).plot(["$A", "B"], tmp_path / "both.png").legends
+
+
+def test_posteriors_that_do_not_overlap_are_flagged():
+    far = [inference.marginalise(sample(lambda p, m=m: normal(p[:, 0], m, 0.1), [BOX["x"]])) for m in (-3, 3)]
+    assert "hardly overlap" in repr(inference.combine(*far, seed=0))
+
+
+def test_three_parts_may_have_their_parameters_in_any_order():
+    swapped = inference.marginalise(runs("bounded")[1], ["y", "x"])
+    both = inference.combine(*parts("bounded"), swapped, seed=0, threads=1)
+    assert abs(both.log_z - PAIRS["bounded"].exact(0, 1, 1)[0]) < 4 * math.sqrt(2) * both.log_z_error
+
+
+@pytest.mark.parametrize(
+    ("prior", "options", "kept"),
+    [
+        ([stats.norm(), stats.norm()], {}, "x0"),
+        (stats.norm.ppf, {"n_dim": 2}, "x0"),
+        (lambda u: stats.norm.ppf(u) @ [[0.6, 0.8], [0.8, -0.6]], {"n_dim": 2}, "x0"),
+        ([stats.norm(), stats.norm()], {"derived": {"sum": lambda p: p.sum(axis=1)}}, "sum"),
+        ([stats.norm(), stats.norm()], {"method": "nested"}, "x0"),
+    ],
+)
+def test_the_prior_is_divided_out_however_it_was_given(prior, options, kept):
+    run = sample(lambda p: normal(p.sum(axis=1), 1, 0.5), prior, **options)
+    points, part = run.posterior(1000)[:, run.names.index(kept)], inference.marginalise(run, kept)
+    assert_close(part, normal(points, 1, 0.5 if kept == "sum" else 1.25**0.5), points)
+
+
+def test_a_narrow_peak_and_a_periodic_parameter():
+    def log_l(p):
+        return normal(p[:, 0], 125.1, 1e-4) + 3 * np.cos(p[:, 1])
+
+    run = sample(log_l, [stats.loguniform(1, 1e4), stats.uniform(0, 2 * np.pi)], periodic=[1])
+    part, points = inference.marginalise(run), run.posterior(1000)
+    assert_close(part, log_l(points), points, 0.15)
+    assert part([0.5, 1.0]) == -np.inf
+
+
+def test_it_serves_as_a_likelihood_and_as_a_prior():
+    pair, (first, _) = PAIRS["skewed"], parts("skewed")
+    again = sample(first, BOX, atol=0.005)
+    assert abs(again.log_z - first.log_z) < 4 * again.log_z_error
+    later = sample(lambda p: pair.log_l(1, *p.T), first.as_prior({"a": stats.norm(), "b": stats.norm()}), atol=0.005)
+    log_z, _, _, mean, spread = pair.exact(0, 1)
+    assert later.names == ("x", "y", "a", "b")
+    assert first.log_z + later.log_z == pytest.approx(log_z, abs=first.fit_error)
+    np.testing.assert_allclose((later.mean[:2] - mean) / spread, 0, atol=0.1)
+
+
+def test_a_saved_one_is_the_same(tmp_path):
+    part = parts("shaped priors")[0]
+    part.save(tmp_path / "part.h5")
+    loaded = hepnest.load(tmp_path / "part.h5")
+    np.testing.assert_array_equal(loaded(part.points), part(part.points))
+    assert repr(loaded) == repr(part)
+
+
+def test_format_1_opens():
+    """It is of a unit normal in x, with mean 1, on a flat prior from −5 to 5."""
+    part = hepnest.load(Path(__file__).parent / "saved" / "marginal_likelihood_v1.h5")
+    assert part.names == ("x",)
+    np.testing.assert_allclose(part([0.0, 1.0, 2.0]), normal(np.arange(3.0), 1), atol=0.2)
+    assert part.as_prior()(np.array([0.5])) == pytest.approx([1], abs=0.15)
+
+
+def test_mistakes_are_named():
+    def flat(p):
+        return normal(p[:, 0])
+
+    narrow = inference.marginalise(sample(flat, {"x": stats.uniform(-4, 8), "y": stats.uniform(-5, 10)}, atol=0.01))
+    odd = sample(flat, {"x": BOX["x"], "n": stats.poisson(3)}, derived={"twice": lambda p: 2 * p[:, 0]}, atol=0.01)
+    for mistake, message in (
+        (lambda: inference.combine(narrow, parts("skewed")[0]), "different priors for x"),
+        (lambda: inference.combine(narrow, inference.marginalise(odd, "x")), "Part 1 has the parameters"),
+        (lambda: inference.marginalise(odd, "n"), "n is discrete"),
+        (lambda: inference.marginalise(odd, ["x", "twice"]), "fixed by the others"),
+        (lambda: inference.marginalise(odd, "z"), "no parameter 'z'"),
+        (lambda: inference.tension(odd, odd), "joint="),
+        (lambda: narrow([1, 2, 3]), "has the parameters x, y"),
+    ):
+        with pytest.raises(HepnestError, match=message):
+            mistake()
