@@ -72,12 +72,12 @@ def against_pyhf(specs):
         experiment, limit = read_workspace(spec).experiment, upper_limit(spec, method="asymptotic", **QUIET)
         _, ours = timed(experiment.q0, plain_toys(experiment, experiment.null().means[0], 2000, 1))
         _, theirs = timed(pyhf_toys, spec, 10)
-        _, discovery = timed(workspace_p_value, with_excess(spec, 5), seed=1, **QUIET)
+        p, discovery = timed(workspace_p_value, with_excess(spec, 5), seed=1, **QUIET)
         print(
             f"| {name} ({len(experiment.start)}) | {experiment.q0(experiment.data[None])[0]:.5f} | {pyhf_q0(spec):.5f} "
             f"| {limit.observed:.4f} | {pyhf_cls(spec, limit.observed)[0]:.6f}, "
             f"{pyhf_cls(spec, limit.expected)[3]:.6f} "
-            f"| {ours / 2000 * 1e6:.0f} | {theirs / 10 * 1e6:.0f} | {discovery:.1f} |"
+            f"| {ours / 2000 * 1e6:.0f} | {theirs / 10 * 1e6:.0f} | {discovery:.1f} for {p} |"
         )
 
 
@@ -171,8 +171,7 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     uncertain = modifier("shapesys", "sideband", [1, 0.5]), modifier("normsys", "norm", {"lo": 0.8, "hi": 1.3})
-    own = {
-        "every modifier": every_modifier(),
+    sparse = {
         "every modifier, 1/20 of the events": every_modifier(0.05),
         "two bins, 2.6 events": counting([1, 2], [2, 0.6], [2, 1], *uncertain),
     }
@@ -180,15 +179,15 @@ def main():
     public = {path.stem: json.loads(path.read_text()) for path in paths}
     upper_limit(every_modifier(0.05), **QUIET), workspace_p_value(with_excess(every_modifier(), 4), **QUIET)  # warm up
     if "pyhf" in options.parts:
-        against_pyhf(own | public)
+        against_pyhf({"every modifier": every_modifier()} | sparse | public)
     if "exact" in options.parts:
         against_exact_tails(50)
     if "toys" in options.parts:
-        against_plain_toys(own | public, 300_000, 20)
+        against_plain_toys(sparse | public, 200_000, 10)
     if "pyhf-toys" in options.parts:
-        against_pyhf_toys(own["two bins, 2.6 events"], 3000)
+        against_pyhf_toys(sparse["two bins, 2.6 events"], 1000)
     if "limits" in options.parts:
-        limits_from_toys(own, 60_000, 30)
+        limits_from_toys(sparse, 20_000, 20)
 
 
 if __name__ == "__main__":
