@@ -53,6 +53,22 @@ def test_a_bin_with_signal_alone_gives_the_limit_of_the_total(n):
     assert stats.poisson.cdf(n - 1, limit.observed) - 1e-3 < 0.05 < stats.poisson.cdf(n, limit.observed) + 1e-3
 
 
+def test_a_signal_that_interferes_stops_short_of_a_negative_bin():
+    spec = counting([5, -3], [10, 14], [25, 8])
+    limit = upper_limit(spec, seed=1, threads=1)
+    n, m = np.indices((90, 50)).reshape(2, -1, 1)
+
+    def deviances(n, m, s):
+        return -2 * (stats.poisson.logpmf(n, 10 + 5 * s) + stats.poisson.logpmf(m, 14 - 3 * s))
+
+    scan = deviances(n, m, grid := np.linspace(0, 4.666, 300))
+    q = np.where(
+        grid[scan.argmin(axis=1)] < limit.observed, deviances(n, m, limit.observed)[:, 0] - scan.min(axis=1), 0
+    )
+    tails = [np.exp(-deviances(n, m, s)[q >= q[25 * 50 + 8]] / 2).sum() for s in (limit.observed, 0)]
+    assert tails[0] / tails[1] == pytest.approx(0.05, rel=0.2)
+
+
 def test_the_command(scan, tmp_path):
     def run(line):
         return CliRunner().invoke(main, ["limit", *line.split(), "--json", "--seed", "1"], catch_exceptions=False)

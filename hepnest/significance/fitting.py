@@ -40,6 +40,13 @@ class Fit(NamedTuple):
     means: Array
     deviance: Array  # 2 ln(L_saturated / L), and infinite where the model cannot give the data
 
+    def of_rows(self, rows: Array | slice) -> Fit:
+        return Fit(*(column[rows] for column in self))
+
+    def put(self, rows: Array, other: Fit) -> None:
+        for column, values in zip(self, other, strict=True):
+            column[rows] = values
+
 
 def deviance(data: Array, means: Array, n_counts: int) -> Array:
     """2 ln(L_saturated / L) along the last axis. A negative mean, or a count where none is expected, gives infinity."""
@@ -52,6 +59,14 @@ def deviance(data: Array, means: Array, n_counts: int) -> Array:
 
 def fit(model: Model, data: Array, start: Array, fixed: Sequence[int] = ()) -> Fit:
     """The best parameters for each row of `data` (n, D), from `start`, (P,) or (n, P). `fixed` columns stay put."""
+    result = try_fit(model, data, start, fixed)
+    for row in np.flatnonzero(np.isinf(result.deviance) & (result.means[:, : model.n_counts] < 0).any(axis=1)):
+        raise _cannot_start(result.parameters[row])
+    return result
+
+
+def try_fit(model: Model, data: Array, start: Array, fixed: Sequence[int] = ()) -> Fit:
+    """As `fit`, but a row whose expected counts stay negative gets an infinite deviance."""
     data, bounds = floats(data), floats(model.bounds)
     free = np.delete(np.arange(len(bounds)), list(fixed))
     parameters = np.array(np.broadcast_to(start, (len(data), len(bounds))), np.float64, order="C")
@@ -61,7 +76,7 @@ def fit(model: Model, data: Array, start: Array, fixed: Sequence[int] = ()) -> F
     with np.errstate(all="ignore"):  # a trial may overflow, and is then turned down
         for first in range(0, len(data), size):
             rows = slice(first, first + size)
-            _fit_chunk(model, data[rows], bounds, free, Fit(*(column[rows] for column in result)))
+            _fit_chunk(model, data[rows], bounds, free, result.of_rows(rows))
     return result
 
 
@@ -84,12 +99,15 @@ def _fit_chunk(model: Model, data: Array, bounds: Array, free: Array, best: Fit)
             "Use a model with fewer parameters, or bound them."
         )
     best.deviance[:] = memory[0][:, DEVIANCE]
-    for row in np.flatnonzero(~np.isfinite(best.deviance)):
-        if np.isnan(best.deviance[row]) or (best.means[row, : model.n_counts] < 0).any():
-            raise HepnestError(
-                f"A fit cannot start: at the parameters {_shown(best.parameters[row])} the expected counts are "
-                "negative, or they or their derivatives are not finite."
-            )
+    for row in np.flatnonzero(np.isnan(best.deviance)):
+        raise _cannot_start(best.parameters[row])
+
+
+def _cannot_start(parameters: Array) -> HepnestError:
+    return HepnestError(
+        f"A fit cannot start: at the parameters {_shown(parameters)} the expected counts are "
+        "negative, or they or their derivatives are not finite."
+    )
 
 
 def _shown(parameters: Array) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hepnest.numerics.arrays import Array
 from hepnest.significance.fit_kernels.score import FLOOR
-from hepnest.significance.fitting import Fit, Model, fit
+from hepnest.significance.fitting import Fit, Model, try_fit
 
 _DISTANCES = np.array([[0.4, 1.2], [0.7, np.inf]])  # the ranges in which the mirror image of a parameter is forecast
 _PROMISING = 0.8  # a rise of the deviance, or for a short move that share of what a unit-normal constraint gives
@@ -20,7 +20,7 @@ def fit_both_sides(
     model: Model, data: Array, start: Array, fixed: tuple[int, ...], columns: tuple[int, ...], thorough: bool = False
 ) -> Fit:
     """If `thorough`, the other side of every column is fitted, whatever the forecast."""
-    best = fit(model, data, start, fixed)
+    best = try_fit(model, data, start, fixed)
     size = max(1, _CHUNK // (data.shape[1] * (len(_DISTANCES) * len(columns) + start.shape[-1])))
     left = np.flatnonzero(np.isfinite(best.deviance) & bool(columns))
     while len(left):
@@ -30,12 +30,11 @@ def fit_both_sides(
             for part in parts
         ]
         rows, starts = map(np.concatenate, zip(*found, strict=True))
-        rivals = fit(model, data[rows], starts, fixed)
+        rivals = try_fit(model, data[rows], starts, fixed)
         order = np.argsort(rivals.deviance, kind="stable")
         order = order[rivals.deviance[order] < best.deviance[rows[order]] - _GAIN]
         left, first_of_row = np.unique(rows[order], return_index=True)
-        for column, rival in zip(best, rivals, strict=True):
-            column[left] = rival[order[first_of_row]]
+        best.put(left, rivals.of_rows(order[first_of_row]))
     return best
 
 

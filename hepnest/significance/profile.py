@@ -1,5 +1,6 @@
 """Profile likelihood ratios for a signal strength (Cowan, Cranmer, Gross and Vitells, arXiv:1007.1727)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -35,16 +36,19 @@ class Experiment:
         """The conditional fit to each row of data."""
         start = np.array(np.broadcast_to(self.start if start is None else start, (len(data), len(self.start))))
         start[:, 0] = strength
-        return fit_both_sides(self.model, data, start, (0, *self.held), self.two_sided)
+        fixed = [0, *self.held]
+        found = self._fit(data, start, fixed)
+        if len(rows := np.flatnonzero(np.isinf(found.deviance))):  # a start that suited another strength may not do
+            afresh = np.where(np.isin(np.arange(len(self.start)), fixed), start[rows], self.start)
+            found.put(rows, self._fit(data[rows], afresh, fixed))
+        return found
 
     def best(self, data: Array, start: Array) -> Fit:
-        best = fit_both_sides(self.model, data, start, self.held, self.two_sided)
+        best = self._fit(data, start, self.held)
         if len(rows := np.flatnonzero(np.isinf(best.deviance))):  # only a signal can explain these: start with an event
             start = np.broadcast_to(start, best.parameters.shape)[rows]
             start[:, 0] = 1 / np.abs(self.model.slopes(start)[1][:, 0]).sum(axis=1)
-            again = fit_both_sides(self.model, data[rows], start, self.held, self.two_sided)
-            for column, found in zip(best, again, strict=True):
-                column[rows] = found
+            best.put(rows, self._fit(data[rows], start, self.held))
         return best
 
     def q0(self, data: Array) -> Array:
@@ -72,6 +76,9 @@ class Experiment:
         counts, weights = alternative[:, :n], np.abs(np.log((alternative[:, :n] + 1e-3) / (null[:, :n] + 1e-3)))
         variance = (counts * weights**2).sum(axis=1) + ((alternative - null)[:, n:] ** 2).sum(axis=1)
         return variance**3 / np.maximum((counts * weights**3).sum(axis=1), 1e-100) ** 2
+
+    def _fit(self, data: Array, start: Array, fixed: Sequence[int]) -> Fit:
+        return fit_both_sides(self.model, data, start, tuple(fixed), self.two_sided)
 
     def _q0_and_ascent(self, data: Array) -> tuple[Array, Array]:
         """Also half of its gradient in the data, in which the fits' own changes cancel."""

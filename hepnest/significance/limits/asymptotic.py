@@ -12,6 +12,7 @@ from hepnest.significance.profile import Experiment, q_tilde
 
 SIGMAS = np.arange(-2.0, 3.0)
 _RTOL = 1e-6
+_IMPOSSIBLE = 1e12  # for the infinite q̃ of a signal that makes a bin negative
 _FARTHEST = 1e9  # times the strength that counting alone would exclude
 
 
@@ -26,12 +27,12 @@ class Asymptotics:
         return self.experiment.at(strengths, self.null.means[hypotheses], self.null.parameters[hypotheses])
 
     def log_cls(self, strengths: Array, hypotheses: Array, columns: Array) -> Array:
-        q_asimov = np.maximum(self.on_asimov(strengths, hypotheses).deviance, 1e-100)
+        q_asimov = self.on_asimov(strengths, hypotheses).deviance.clip(1e-100, _IMPOSSIBLE)
         distance, deficit, seen = np.sqrt(q_asimov), -SIGMAS[columns - 1], columns == 0
-        best = Fit(*(each[hypotheses[seen]] for each in self.best))
+        best = self.best.of_rows(hypotheses[seen])
         data = np.tile(self.experiment.data, (seen.sum(), 1))
         found = self.experiment.at(strengths[seen], data, self.null.parameters[hypotheses[seen]])
-        q, a = q_tilde(strengths[seen], found.deviance, best), distance[seen]
+        q, a = q_tilde(strengths[seen], found.deviance, best).clip(max=_IMPOSSIBLE), distance[seen]
         deficit[seen] = np.where(q <= a**2, np.sqrt(q) - a, (q - a**2) / (2 * a))
         return log_ndtr(-deficit - distance) - log_ndtr(-deficit)
 

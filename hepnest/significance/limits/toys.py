@@ -53,13 +53,18 @@ def toy_limits(experiment: Experiment, guesses: Array, cl: float, rtol: float, s
     known = guesses[np.isfinite(guesses)]
     low, high = 0.7 * known.min(), 1.5 * known.max()
     for _ in range(4):
+        while np.isinf(experiment.at(1.05 * high, experiment.data[None]).deviance[0]):  # a bin would be negative
+            high /= 1.05
         scan = _scan(_plan(experiment, np.minimum(guesses, high), low, high), cl, rtol, seed, runner)
         too_high, too_low = (scan.limits == 0).any(), np.isinf(scan.limits[np.isfinite(guesses)]).any()
         if not (too_high or too_low):
             break
         low, high = low / (4 if too_high else 1), high * (4 if too_low else 1)
-    if too_high or np.isnan(scan.log_cls).any():
-        raise HepnestError('Toys cannot find this limit: the data are too far from the model. Try method="asymptotic".')
+    if too_high or too_low or np.isnan(scan.log_cls).any():
+        raise HepnestError(
+            "Toys cannot find this limit: the data are too far from the model, or the signal makes a bin negative. "
+            'Try method="asymptotic".'
+        )
     return scan
 
 
