@@ -144,6 +144,12 @@ def test_cross_sections_and_excluded_ranges(scan, tmp_path):
     assert "Excluded: 110 to 120, 160 to 190" in labels
 
 
+def test_the_plot_of_one_signal():
+    axes = upper_limit(2, 10, signal=3, seed=1, threads=1).plot().axes[0]
+    assert axes.get_xlabel() == "Signal strength"
+    assert max(band.get_paths()[0].vertices[:, 1].max() for band in axes.collections) <= 1
+
+
 def test_several_widths():
     limits = upper_limit(COUNTS, BACKGROUND, edges=EDGES, width=[2, 4, 8], masses=[110, 120, 130])
     wide = upper_limit(COUNTS, BACKGROUND, edges=EDGES, width=8, masses=[110, 120, 130])
@@ -162,7 +168,7 @@ def test_expected_significance_at_high_counts_is_the_asimov_formula():
     assert expected_significance(spec, strength=3).significance == pytest.approx(np.sqrt(2 * exact))
 
 
-@pytest.mark.parametrize(("s", "b"), [(5, 0.5), (2, 0.01), (0.1, 0.3)])
+@pytest.mark.parametrize(("s", "b"), [(5, 0.5), (2, 0.01), (0.1, 0.3), (1, 0.01)])
 def test_expected_significance_at_low_counts_is_that_of_the_median_count(s, b):
     found = expected_significance(background=b, signal=s, seed=1, threads=1)
     exact = max(stats.norm.isf(stats.poisson.sf(stats.poisson.median(s + b) - 1, b)), 0)
@@ -184,6 +190,7 @@ def test_a_signal_at_the_median_limit_is_expected_at_about_two_sigma():
         (lambda: upper_limit(2.5, 1), "not a whole number"),
         (lambda: upper_limit(3, -1), "negative"),
         (lambda: upper_limit(COUNTS, BACKGROUND, widht=3), "Did you mean 'width'"),
+        (lambda: upper_limit(3, 1, backgroud_error=1), "Did you mean 'background_error'"),
         (lambda: upper_limit(3), "No background"),
         (lambda: upper_limit(COUNTS, BACKGROUND), "Give signal"),
         (lambda: upper_limit(every_modifier(), width=3), "width cannot be given"),

@@ -71,6 +71,26 @@ def every_modifier(scale=1.0):
     return spec
 
 
+def random_workspace(events, rng):
+    """Up to 6 bins, two backgrounds, and systematics of about 20% that are often lopsided. The signal is about 3σ."""
+    n_bins, samples = rng.integers(1, 7), []
+    for name in ("a", "b"):
+        nominal, modifiers = events / 2 * rng.lognormal(0, 0.7, n_bins), []
+        for k in rng.choice(4, rng.integers(1, 4), replace=False):
+            up = rng.normal(0, 0.2, n_bins if k % 2 else 1)
+            low, high = np.exp([-up * rng.normal(0.8, 0.6, len(up)), up])
+            shifted = {"lo_data": (nominal * low).tolist(), "hi_data": (nominal * high).tolist()}
+            kind, data = ("histosys", shifted) if k % 2 else ("normsys", {"lo": low[0], "hi": high[0]})
+            modifiers.append(modifier(kind, f"alpha{k}", data))
+        errors = (nominal * rng.uniform(0.05, 0.6)).tolist()
+        more = ("staterror", "stat", errors), ("shapesys", f"off_{name}", errors), ("normfactor", "k")
+        modifiers += [modifier(*more[k]) for k in rng.integers(4, size=1) if k < 2 + (n_bins > 2)]
+        samples.append(sample(name, nominal.tolist(), *modifiers))
+    total = np.sum([each["data"] for each in samples], axis=0)
+    signal = sample("signal", (3 * np.sqrt(total + 1 + 0.04 * total**2) * rng.dirichlet([1] * n_bins)).tolist(), MU)
+    return workspace({"region": [signal, *samples]}, {"region": rng.poisson(total).tolist()})
+
+
 def pyhf_model(spec, measurement=None):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -11,16 +11,17 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from scipy import stats
+from scipy import optimize, stats
 
 from hepnest.significance.counts import Counts
+from hepnest.significance.fitting import deviance
 from hepnest.significance.histfactory.discovery import workspace_p_value
 from hepnest.significance.histfactory.workspace import read_workspace
 from hepnest.significance.limits.upper import upper_limit
 from hepnest.significance.profile import TIE, q_tilde
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from workspaces import counting, every_modifier, modifier, pyhf, pyhf_cls, pyhf_model, pyhf_q0
+from workspaces import counting, every_modifier, modifier, pyhf, pyhf_cls, pyhf_model, pyhf_q0, random_workspace
 
 QUIET = {"threads": 1, "progress": False}
 
@@ -79,6 +80,40 @@ def against_pyhf(specs):
             f"{pyhf_cls(spec, limit.expected)[3]:.6f} "
             f"| {ours / 2000 * 1e6:.0f} | {theirs / 10 * 1e6:.0f} | {discovery:.1f} for {p} |"
         )
+
+
+def scipy_deviance(model, data, starts, bounds):
+    """The least that L-BFGS-B finds from any of the starts."""
+
+    def objective(parameters):
+        (means,), (slopes,) = model.slopes(parameters[None])
+        value = deviance(data, means, model.n_counts)
+        pulls = np.where(np.arange(len(data)) < model.n_counts, 1 - data / np.maximum(means, 1e-300), means - data)
+        return (float(value), 2 * slopes @ pulls) if np.isfinite(value) else (1e6, 0 * parameters)
+
+    settings = {"jac": True, "method": "L-BFGS-B", "bounds": bounds, "options": {"ftol": 1e-12, "maxfun": 300}}
+    return min(optimize.minimize(objective, start, **settings).fun for start in starts)
+
+
+def against_scipy(n_workspaces, n_toys):
+    """Toys with and without a signal. SciPy starts from our optimum, and then from two random places as well."""
+    print("| Events a bin | Fits | SciPy goes on by over 0.01 | Finds another optimum, better by that | Most |")
+    for events in (0.5, 5, 50, 5000):
+        gains, rng = [], np.random.default_rng(1)
+        for _ in range(n_workspaces):
+            experiment = read_workspace(random_workspace(events, rng)).experiment
+            model, truths = experiment.model, np.tile(experiment.start, (2, 1))
+            truths[1, 0] = 1
+            toys = np.vstack([plain_toys(experiment, m, n_toys // 2, rng) for m in model.means(truths).clip(0)])
+            null = experiment.at(0.0, toys)
+            for fits, most in ((null, 0), (experiment.best(toys, null.parameters), np.inf)):
+                bounds = np.vstack([[0, most], model.bounds[1:]])
+                for toy, found, _, ours in zip(toys, *fits, strict=True):
+                    others = np.where(bounds[:, 0] < 0, rng.normal(size=(2, len(found))), found)
+                    gains.append([ours - scipy_deviance(model, toy, starts, bounds) for starts in ([found], others)])
+        near, far = np.transpose(gains)
+        stuck, missed = np.mean(near > 0.01), np.mean((far > 0.01) & (near <= 0.01))
+        print(f"| {events} | {len(gains):,} | {stuck:.2%} | {missed:.2%} | {np.max(gains):.2f} |")
 
 
 def exact_tail(spec):
@@ -166,7 +201,7 @@ def limits_from_toys(specs, n_toys, n_seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["pyhf", "exact", "toys", "pyhf-toys", "limits"])
+    parser.add_argument("parts", nargs="*", default=["fits", "pyhf", "exact", "toys", "pyhf-toys", "limits"])
     parser.add_argument("--folder", type=Path)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -178,6 +213,8 @@ def main():
     paths = sorted(options.folder.glob("*.json")) if options.folder else []
     public = {path.stem: json.loads(path.read_text()) for path in paths}
     upper_limit(every_modifier(0.05), **QUIET), workspace_p_value(with_excess(every_modifier(), 4), **QUIET)  # warm up
+    if "fits" in options.parts:
+        against_scipy(25, 20)
     if "pyhf" in options.parts:
         against_pyhf({"every modifier": every_modifier()} | sparse | public)
     if "exact" in options.parts:

@@ -10,7 +10,6 @@ from hepnest.cli.display import one_message, show_result
 from hepnest.cli.options import job_options, plot_option, scheduler_option, seed_option
 from hepnest.cli.significance import rtol_option
 from hepnest.cli.spectra import (
-    NUMBERS,
     background_options,
     given_options,
     reading_options,
@@ -20,9 +19,6 @@ from hepnest.cli.spectra import (
 from hepnest.errors import HepnestError
 
 _measurement_option = click.option("--measurement", metavar="NAME", help="Of a workspace.  [default: its first]")
-# cli/bayesian.py takes these from here.
-_SHAPES = ("gaussian", "breit-wigner", "crystal-ball")
-_Numbers, _plot_option, _show = type(NUMBERS), plot_option, show_result
 
 
 @click.command()

@@ -15,7 +15,6 @@ from hepnest.significance.binned import numbers
 from hepnest.significance.counts import Counts
 from hepnest.significance.job import Job
 from hepnest.significance.limits.signals import (
-    EVENTS,
     Signals,
     check_method,
     method_name,
@@ -121,7 +120,7 @@ def expected_significance(
 
 def _truths(signals: Signals, strength: Any) -> Array:
     """A workspace's nuisance parameters are fitted with the signal, as in pyhf, and a spectrum's without it."""
-    if strength is None and signals.quantity == EVENTS:
+    if strength is None and not signals.has_size:
         raise HepnestError(
             "Give the size of the signal: strength, which is its yield, or signal, its events in each bin."
         )

@@ -9,7 +9,7 @@ import numpy as np
 from hepnest.errors import HepnestError, positive_number
 from hepnest.numerics.arrays import Array
 from hepnest.significance.binned import numbers
-from hepnest.significance.limits.signals import EVENTS, method_name, plain, spread_rows
+from hepnest.significance.limits.signals import EVENTS, STRENGTH, method_name, plain, spread_rows
 
 CROSS_SECTION = "σ × BR [pb]"
 
@@ -89,16 +89,14 @@ class UpperLimit:
 
         with picture_writer(output) as write:
             title = f"{100 * self.cl:g}% CL upper limit (CLs, {self._how()})"
+            quantity = self.quantity.capitalize() if self.quantity in (EVENTS, STRENGTH) else self.quantity
             if self.curves and theory is None:
-                return write(against_strength(self.curves[0], np.exp(self.curves[1]), self.cl, self.quantity, title))
+                return write(against_strength(self.curves[0], np.exp(self.curves[1]), self.cl, quantity, title))
             first, *wider = self.by_width()
             curve = None if theory is None else Theory(first._along_masses("theory", theory), first.excluded(theory))
             others = {f"Observed, {each.widths[0] / first.widths[0]:.3g} × the width": each.observed for each in wider}  # type: ignore[index]
-            values, labels = (
-                np.column_stack([first.observed, first.bands]),
-                (self.label or "Mass [GeV]", self.quantity, title),
-            )
-            return write(against_mass(first._scanned(), values, others, curve, *labels))
+            values, mass = np.column_stack([first.observed, first.bands]), self.label or "Mass [GeV]"
+            return write(against_mass(first._scanned(), values, others, curve, mass, quantity, title))
 
     def as_dict(self) -> dict[str, Any]:
         names = ("observed", "error", "expected", "bands", "asymptotic", "asymptotic_bands", "cl", "quantity")

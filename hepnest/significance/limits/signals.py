@@ -19,7 +19,7 @@ from hepnest.significance.profile import LOW_COUNTS, Experiment
 from hepnest.significance.search import HYPOTHESIS, Search, spectrum_to_fit
 
 METHODS = ("auto", "asymptotic", "toys")
-EVENTS = "signal events"
+EVENTS, STRENGTH = "signal events", "signal strength"
 _SHOWN_ROWS = 12
 
 
@@ -34,6 +34,7 @@ class Signals:
     masses: Array | None = None
     widths: Array | None = None
     label: str = ""
+    has_size: bool = True  # a resonance's shape has none, nor has the signal of a bare count
 
     def each[R](self, work: Callable[[Runner, int], R], rows: Array, runner: Runner, label: str) -> list[R]:
         """Threads share the signals if there are several, and otherwise the work on the one."""
@@ -63,20 +64,24 @@ def signals_of(observed: Any, background: Any, measurement: str | None, options:
     if measurement is not None:
         raise HepnestError("Only a workspace has measurements.")
     search, total = _search(observed, background, options)
-    model, start, data = replace(search.model, shares=search.model.shares * total), search.start, search.data
+    model, start, data = replace(search.model, shares=search.model.shares * (total or 1)), search.start, search.data
     if observed is None:
         start = np.zeros_like(start)
         data = model.means(start[None])[0]
     starts = np.tile(start, (len(search.masses), 1))
     starts[:, HYPOTHESIS] = np.arange(len(starts))
-    signals = Signals(Experiment(model, data, start, (HYPOTHESIS,)), starts, EVENTS, label=search.spectrum.label)
+    experiment, quantity = (
+        Experiment(model, data, start, (HYPOTHESIS,)),
+        EVENTS if math.isclose(total or 1, 1) else STRENGTH,
+    )
+    signals = Signals(experiment, starts, quantity, label=search.spectrum.label, has_size=total is not None)
     if np.isnan(search.masses[0]):
-        return signals if math.isclose(total, 1) else replace(signals, quantity="the signal strength")
+        return signals
     return replace(signals, masses=search.masses, widths=search.widths)
 
 
-def _search(observed: Any, background: Any, options: dict[str, Any]) -> tuple[Search, float]:
-    """Also the events of a signal that is given bin by bin, or else 1."""
+def _search(observed: Any, background: Any, options: dict[str, Any]) -> tuple[Search, float | None]:
+    """Also the events of a signal that is given bin by bin."""
     if observed is None:
         if background is None or not uses_template(options.get("fit", "none")):
             raise HepnestError("Give a workspace, a background, or observed counts to fit one to.")
@@ -92,10 +97,12 @@ def _search(observed: Any, background: Any, options: dict[str, Any]) -> tuple[Se
     if not options.keys() & {"signal", "masses", "width", "relative_width"}:
         if spectrum.signal is None and spectrum.observed.size > 1:
             raise HepnestError("Give signal, with its events in each bin, or the width of a resonance to scan in mass.")
-        options["signal"] = 1.0 if spectrum.signal is None else spectrum.signal
+        if spectrum.signal is None:
+            return Search.of(spectrum, signal=1.0, **options), None
+        options["signal"] = spectrum.signal
     search = Search.of(spectrum, **options)
     if not np.isnan(search.masses[0]):
-        return search, 1.0
+        return search, None
     return search, float(as_binned("signal", options["signal"], None, counts=False).values.sum())
 
 

@@ -159,7 +159,7 @@ def _summary(plan: _Plan, toys: _Toys, n_blocks: int, observed: Array, cl: float
             tails = np.cumsum(np.insert(weights, 0, 0, axis=1), axis=1)
             cuts = np.append(observed[k], q[np.searchsorted(tails[0, 1:], ndtr(SIGMAS) * tails[0, -1])])
             sizes = np.searchsorted(-q, TIE - cuts, "right")
-            log_cls[k] = np.log(np.maximum(tails[1, sizes], 1e-300) / tails[0, sizes])
+            log_cls[k] = np.log(np.clip(tails[1, sizes] / tails[0, sizes], 1e-300, 1))  # weights' noise can pass 1
             shares = weights[:, : sizes[0]] / tails[:, sizes[:1]]
             variances[k] = (shares[1] - shares[0]) ** 2 @ missed[order[: sizes[0]]]
     limits = np.array([_crossing(plan.strengths, column, np.log1p(-cl)) for column in log_cls.T])
