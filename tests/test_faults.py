@@ -165,6 +165,13 @@ def test_an_unwritable_output_is_noticed_before_the_work(folder, name):
     assert done.stderr.splitlines()[-1].startswith("Error: Cannot write missing/out.")
 
 
+@pytest.mark.parametrize(
+    "words", ["reweight absent.lhe --set MT=170 -o missing/out.lhe", "plot absent.lhe ht -o missing/out.png"]
+)
+def test_an_unwritable_output_is_noticed_before_events_are_read(folder, words):
+    assert run(command(words)).stderr.startswith("Error: Cannot write missing/out.")
+
+
 def test_a_killed_generator_leaves_nothing_that_looks_complete(folder):
     Path("out.lhe.gz").write_bytes(OLD)
     before = contents(folder)

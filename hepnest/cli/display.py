@@ -41,11 +41,6 @@ def show_result(compute: Callable[[], Any], picture: str | None, as_json: bool) 
             write(result.plot())
 
 
-def fields(sigma: CrossSection) -> dict[str, Any]:
-    names = ("value", "error", "unit", "n_calls", "seed", "method", "caveat", "variations", "scale_envelope")
-    return {name: getattr(sigma, name) for name in names}
-
-
 def show_cross_section(sigma: CrossSection) -> None:
     click.echo(repr(sigma))
     for name, value in sigma.variations.items():
@@ -55,7 +50,7 @@ def show_cross_section(sigma: CrossSection) -> None:
 def show_file(file: EventFile, as_json: bool) -> None:
     if as_json:
         summary = {"path": str(file.path), "n_events": len(file), "n_calls": file.n_calls, "seed": file.seed}
-        click.echo(json.dumps(summary | {"cross_section": fields(file.cross_section), "setup": file.run.setup}))
+        click.echo(json.dumps(summary | {"cross_section": file.cross_section.as_dict(), "setup": file.run.setup}))
     else:
         show_cross_section(file.cross_section)
         click.echo(f"Wrote {len(file):,} events to {file.path}")

@@ -2,13 +2,14 @@
 
 import gc
 import json
+from pathlib import Path
 from typing import Any
 
 import click
 
 import hepnest
 from hepnest.cli.bayesian import bayes
-from hepnest.cli.display import fields, one_message, show_cross_section, show_file
+from hepnest.cli.display import one_message, show_cross_section, show_file, show_result
 from hepnest.cli.lattice import lattice
 from hepnest.cli.limits import limit, pvalue
 from hepnest.cli.options import (
@@ -74,13 +75,9 @@ def xsec(rtol: float | None, method: str, scan: str | None, picture: str | None,
     if not scan:
         sigma = (process.width if process.is_decay else process.cross_section)(rtol, method=method, **job)
         return (
-            click.echo(json.dumps(fields(sigma) | {"setup": process.setup})) if as_json else show_cross_section(sigma)
+            click.echo(json.dumps(sigma.as_dict() | {"setup": process.setup})) if as_json else show_cross_section(sigma)
         )
-    found = process.scan(name, points, rtol, **job)
-    summary = {"name": name, "points": points, "values": found.values.tolist(), "errors": found.errors.tolist()}
-    click.echo(json.dumps(summary | {"results": list(map(fields, found.results))}) if as_json else repr(found))
-    if picture:
-        found.plot(picture)
+    show_result(lambda: process.scan(name, points, rtol, **job), picture, as_json)
 
 
 @main.command(epilog=_PROCESS_HELP)
@@ -137,9 +134,13 @@ def merge(files: tuple[str, ...], output: str, as_json: bool, **job: Any) -> Non
 @one_message()
 def reweight(file: str, output: str, as_json: bool, **options: Any) -> None:
     """Give events the weights of other parameters."""
+    from hepnest.events.formats import format_of
     from hepnest.events.samples import EventFile
+    from hepnest.storage.atomic import check_writable
 
     changes = parameters(options.pop("parameters"))
+    format_of(output)
+    check_writable(Path(output).expanduser())
     events = hepnest.reweight(hepnest.read_events(file, progress=options["progress"]), changes, **options)
     events.write(output, **options)
     show_file(EventFile(output, events.run), as_json)
@@ -158,8 +159,11 @@ def reweight(file: str, output: str, as_json: bool, **options: Any) -> None:
 @one_message()
 def plot(files: tuple[str, ...], observable: str, **options: Any) -> None:
     """Plot an observable, with a ratio to the first file."""
-    hepnest.plot_events({file: hepnest.read_events(file) for file in files}, observable, **options)
-    click.echo(f"Wrote {options['output']}")
+    from hepnest.storage.pictures import picture_writer
+
+    with picture_writer(output := options.pop("output")) as write:
+        write(hepnest.plot_events({file: hepnest.read_events(file) for file in files}, observable, **options))
+    click.echo(f"Wrote {output}")
 
 
 main.add_command(bayes)

@@ -42,6 +42,10 @@ class Scan:
             series = Series(self.process, self.values, self.errors, band)
             return write(curve(self.points, series, self.name, f"{first.symbol} [{first.unit}]"))
 
+    def as_dict(self) -> dict[str, Any]:
+        arrays = {name: getattr(self, name).tolist() for name in ("points", "values", "errors")}
+        return {"name": self.name, **arrays, "results": [result.as_dict() for result in self.results]}
+
     def __repr__(self) -> str:
         return "\n".join(
             f"{self.name} = {x:<10g} {result!r}" for x, result in zip(self.points, self.results, strict=True)

@@ -42,6 +42,10 @@ class CrossSection(Estimate):
         variations = dict(zip(self.variations, (unit * varied_sums).tolist(), strict=True))
         return replace(self, value=float(self.value * factor), error=float(error), variations=variations)
 
+    def as_dict(self) -> dict[str, Any]:
+        names = ("value", "error", "unit", "n_calls", "seed", "method", "caveat", "variations", "scale_envelope")
+        return {name: getattr(self, name) for name in names}
+
     def __repr__(self) -> str:
         return f"{self} ({self.caveat or 'as the file states'})" if self.method == "file" else super().__repr__()
 

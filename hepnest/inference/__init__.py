@@ -1,4 +1,3 @@
-
 from hepnest.inference.marginals.combining import Combination, combine
 from hepnest.inference.marginals.likelihoods import MarginalLikelihood, marginalise
 from hepnest.inference.marginals.tensions import Tension, tension

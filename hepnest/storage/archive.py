@@ -1,6 +1,7 @@
 """Nested dicts of arrays, numbers and text in a versioned HDF5 file. Loading never runs code."""
 
 import contextlib
+import io
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,11 @@ Tree = dict[str, Any]
 def write_archive(path: Path, kind: str, version: int, tree: Tree) -> None:
     import h5py
 
-    with h5py.File(path, "w") as file:
+    image = io.BytesIO()  # HDF5 crashes if the disk fills under it
+    with h5py.File(image, "w") as file:
         file.attrs.update(hepnest_kind=kind, format_version=version)
         _write(file, tree)
+    path.write_bytes(image.getbuffer())
 
 
 def read_archive(path: Path, kind: str, newest_version: int) -> Tree:

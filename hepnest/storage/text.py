@@ -9,9 +9,13 @@ from typing import Any
 
 from hepnest.errors import HepnestError
 
+MAX_TEXT_BYTES = 50_000_000
+
 
 def read_text(path: Path, kind: str) -> str:
     try:
+        if path.expanduser().stat().st_size > MAX_TEXT_BYTES:
+            raise HepnestError(f"The {kind} {path} exceeds {MAX_TEXT_BYTES / 1e6:.0f} MB.")
         return path.expanduser().read_text(encoding="utf-8-sig")
     except OSError as error:
         raise HepnestError(f"Cannot read the {kind} {path}: {error.strerror}.") from error
@@ -22,7 +26,7 @@ def read_text(path: Path, kind: str) -> str:
 def read_toml(path: Path, kind: str) -> dict[str, Any]:
     try:
         return lowercase_keys(tomllib.loads(read_text(path, kind)))
-    except tomllib.TOMLDecodeError as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise HepnestError(f"The {kind} {path} is not valid TOML: {error}.") from error
 
 

@@ -14,9 +14,9 @@ from hepnest.significance.inputs.delimited import columns_of, split_rows
 from hepnest.significance.inputs.root import read_root
 from hepnest.significance.inputs.tables import Choice, Table
 from hepnest.significance.spectrum import Spectrum, checked_spectrum
-from hepnest.storage.text import read_text
+from hepnest.storage.text import MAX_TEXT_BYTES, read_text
 
-MAX_TEXT_BYTES, MAX_YAML_BYTES = 50_000_000, 5_000_000
+MAX_YAML_BYTES = 5_000_000
 MAX_BINNED_LINES, MAX_UNBINNED_LINES = 300_000, 2_000_000
 _YAML = (".yaml", ".yml")
 _ROOT = re.compile(r"(.*?\.root(?:\.\d+)?)(?::(.*))?", re.I)
