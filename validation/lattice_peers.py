@@ -3,7 +3,9 @@
 A sweeper is `sweeps(state, neighbours, couplings, n, rng)`, and returns the mean of what is integrated.
 """
 
+import json
 import math
+import sys
 import time
 
 import numba
@@ -58,11 +60,8 @@ def swendsen_wang(spins, neighbours, couplings, n, rng):
 
 def mcising_swendsen_wang(simulation, neighbours, couplings, n, rng):
     """The state is an `IsingSimulation` of the package mcising, which is compiled from Rust."""
-    total, temperature = 0.0, 1 / float(couplings[0])
-    for _ in range(n):
-        simulation.sweep(1, temperature=temperature)
-        total += simulation.energy()
-    return total * simulation.num_sites / n
+    found = simulation.production_sweeps(n, 1, temperature=1 / float(couplings[0]), store_configs=False)
+    return np.mean(found["energies"]) * simulation.num_sites
 
 
 @jit
@@ -185,6 +184,14 @@ def integrate(sweeps, state, neighbours, end, n_sweeps, seed, others=(), n_nodes
     return terms.mean(axis=1).sum(), math.hypot(*errors), time.process_time() - start, needs / needs.sum()
 
 
+def measure(sweeps, state, shape, end, n_sweeps, offset, n_runs=3, **options):
+    """Each run's ln Z, their root mean square error and mean seconds, after a run that finds the best shares."""
+    arguments = sweeps, state, neighbours_of(shape), end
+    shares = integrate(*arguments, n_sweeps, 99, **options)[3]
+    found = np.array([integrate(*arguments, n_sweeps, seed, shares=shares, **options)[:3] for seed in range(n_runs)])
+    return (offset + found[:, 0]).tolist(), math.sqrt(np.mean(found[:, 1] ** 2)), found[:, 2].mean()
+
+
 def gauge_metropolis(shape, colours, beta, n_sweeps, seed):
     """The plaquette of SU(N) and its error, by plain Metropolis steps on whole matrices in NumPy. Sides are even."""
     from scipy.linalg import expm
@@ -219,3 +226,11 @@ def gauge_metropolis(shape, colours, beta, n_sweeps, seed):
         history.append(total / (2 * d))
     bins = np.reshape(history, (25, -1))[1:].mean(axis=1)
     return bins.mean(), bins.std(ddof=1) / math.sqrt(len(bins))
+
+
+if __name__ == "__main__":
+    from mcising._core import IsingSimulation
+
+    side, *rest = json.loads(sys.argv[1])
+    simulation = IsingSimulation(side, 1, 0, 0, 0, 1, "swendsen_wang")
+    print(json.dumps(measure(mcising_swendsen_wang, simulation, (side, side), *rest)))

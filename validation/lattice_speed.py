@@ -1,11 +1,13 @@
 """CPU seconds × (error of ln Z)² on one core, beside thermodynamic integration, and the growth with volume.
 
 The peers get their best share of sweeps for each node from a run that is not charged. hepnest is charged for all but
-compilation. The Ising peer needs the package mcising.
+compilation. The Ising peer is the package mcising, which uv installs.
 Arguments pick the parts: ising, phi4, su2, potts, volume.
 """
 
+import json
 import math
+import subprocess
 import sys
 import time
 
@@ -16,10 +18,11 @@ from scipy.integrate import quad
 from hepnest.lattice import Gauge, Ising, Phi4, Potts, partition_function
 
 BETA_C = math.log(1 + math.sqrt(2)) / 2
+WITH_MCISING = "uv run -q --no-project --python 3.11 --with mcising==1.1.0 --with numba python"  # no wheel for 3.14
 
 
 def ours(model, beta, atol, n_runs):
-    """Mean ln Z, root mean square error, mean seconds and mean figure of merit."""
+    """Mean ln Z, root mean square error, and mean seconds."""
     found = []
     for seed in range(n_runs):
         start = time.process_time()
@@ -27,15 +30,6 @@ def ours(model, beta, atol, n_runs):
         found.append((z.log_z(beta), z.log_z_error(beta) ** 2, time.process_time() - start))
     log_z, variance, seconds = np.mean(found, axis=0)
     return log_z, math.sqrt(variance), seconds
-
-
-def theirs(sweeps, state, shape, end, n_sweeps, offset, n_runs=3, **options):
-    arguments = sweeps, state, peers.neighbours_of(shape), end
-    shares = peers.integrate(*arguments, n_sweeps, 99, **options)[3]
-    found = np.array(
-        [peers.integrate(*arguments, n_sweeps, seed, shares=shares, **options)[:3] for seed in range(n_runs)]
-    )
-    return offset + found[:, 0], math.sqrt(np.mean(found[:, 1] ** 2)), found[:, 2].mean()
 
 
 def show(name, own, peer):
@@ -47,16 +41,12 @@ def show(name, own, peer):
 
 
 def ising():
-    from mcising._core import IsingSimulation
-
     for side, n_sweeps, atol, n_runs in ((16, 60_000, 0.1, 10), (32, 20_000, 0.1, 6), (64, 8000, 0.2, 3)):
         shape, rest = (side, side), (BETA_C, n_sweeps, side**2 * math.log(2), 2)
-        own, simulation = (
-            ours(Ising(shape), BETA_C, atol, n_runs),
-            IsingSimulation(side, 1, 0, 0, 0, 1, "swendsen_wang"),
-        )
-        show(f"Ising {side}², mcising", own, theirs(peers.mcising_swendsen_wang, simulation, shape, *rest))
-        show(f"Ising {side}², Numba", own, theirs(peers.swendsen_wang, np.zeros(side**2, np.int8), shape, *rest))
+        own = ours(Ising(shape), BETA_C, atol, n_runs)
+        printed = subprocess.check_output([*WITH_MCISING.split(), peers.__file__, json.dumps([side, *rest])])
+        show(f"Ising {side}², mcising", own, json.loads(printed))
+        show(f"Ising {side}², Numba", own, peers.measure(peers.swendsen_wang, np.zeros(side**2, np.int8), shape, *rest))
 
 
 def phi4():
@@ -64,14 +54,14 @@ def phi4():
     for shape, m2, step, atol in (((16, 16), -4, 1.4, 0.05), ((16, 16), 1, 1.2, 0.007), ((4,) * 4, -2, 1.1, 0.02)):
         a, n = len(shape) + m2 / 2, math.prod(shape)
         offset = n * math.log(quad(lambda x, a=a: math.exp(-a * x * x - x**4), -5, 5)[0])
-        peer = theirs(peers.phi4_metropolis, np.zeros(n), shape, 1.0, 200_000, offset, others=(a, 1.0, step))
+        peer = peers.measure(peers.phi4_metropolis, np.zeros(n), shape, 1.0, 200_000, offset, others=(a, 1.0, step))
         show(f"φ⁴ {shape}, m² = {m2}, λ = 1", ours(Phi4(shape, m2=m2, lam=1), 1.0, atol, 3), peer)
 
 
 def su2():
     for shape, beta, n_sweeps, atol in (((16, 16), 4.0, 20_000, 0.03), ((4,) * 4, 2.3, 10_000, 0.2)):
         links = np.tile([1.0, 0, 0, 0], (math.prod(shape), len(shape), 1))
-        peer = theirs(peers.su2_heat_bath, links, shape, beta, n_sweeps, 0.0)
+        peer = peers.measure(peers.su2_heat_bath, links, shape, beta, n_sweeps, 0.0)
         show(f"SU(2) {shape}, β = {beta}", ours(Gauge(shape, "SU2"), beta, atol, 3), peer)
 
 
@@ -81,11 +71,11 @@ def potts():
     own = ours(Potts(shape), beta, 0.3, 2)
     for n_nodes, n_sweeps in ((24, 50_000), (96, 50_000), (96, 400_000)):
         state, offset = np.zeros(1024, np.int8), 1024 * math.log(10)
-        values, _, seconds = theirs(peers.potts_heat_bath, state, shape, beta, n_sweeps, offset, n_nodes=n_nodes)
+        values, _, seconds = peers.measure(peers.potts_heat_bath, state, shape, beta, n_sweeps, offset, n_nodes=n_nodes)
         show(
             f"Potts 32², β = {beta}, {n_nodes} nodes",
             own,
-            (values, math.sqrt(np.mean((values - own[0]) ** 2)), seconds),
+            (values, math.sqrt(np.mean(np.square(np.subtract(values, own[0])))), seconds),
         )
 
 

@@ -112,12 +112,13 @@ class PartitionFunction:
         seed: int | None = None,
         threads: int | None = None,
         progress: bool | None = None,
+        executor: Any = None,
     ) -> Array:
         """n equally weighted configurations. They take up to half as long as the run did."""
         seed, n = chosen_seed(seed), whole_number("n", n)
         if (needed := 48 * n * self.model.state_size) > memory_limit():
             raise HepnestError(f"{n:,} configurations need about {needed / 1e9:,.0f} GB of memory. Use expectation().")
-        found, _ = self._visit(beta, n, np.asarray, seed, Runner(threads, progress))
+        found, _ = self._visit(beta, n, np.asarray, seed, Runner(threads, progress, executor))
         return found.reshape(-1, *found.shape[2:])[stream(seed, "order").permutation(len(found) * found.shape[1])[:n]]
 
     def expectation(
@@ -129,10 +130,11 @@ class PartitionFunction:
         seed: int | None = None,
         threads: int | None = None,
         progress: bool | None = None,
+        executor: Any = None,
     ) -> Estimate:
         """The mean of a function of one configuration, from about n of them."""
         seed, read = chosen_seed(seed), functools.partial(_observed, observable)
-        values, nodes = self._visit(beta, whole_number("n", n), read, seed, Runner(threads, progress))
+        values, nodes = self._visit(beta, whole_number("n", n), read, seed, Runner(threads, progress, executor))
         shares = self._volumes.shares(self.model.tilt(beta))[:, nodes.ravel()]
         weights = shares / shares[ALL]  # of the draws, had the run come out as each of its views
         views, by_walker = weights @ values.ravel() / weights.sum(axis=1), values.mean(axis=0)
