@@ -1,4 +1,4 @@
-"""Cross sections and unweighted events from nested sampling."""
+"""Cross sections, events, small p-values and lattice partition functions from nested sampling."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

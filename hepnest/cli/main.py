@@ -45,12 +45,14 @@ def _process_and_job(options: dict[str, Any]) -> tuple[hepnest.Process, dict[str
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(hepnest.__version__, prog_name="hepnest")
 def main() -> None:
-    """Cross sections and unweighted events at leading order, in GeV and pb.
+    """Cross sections and events at leading order, in GeV and pb; significances and limits; lattices.
 
     \b
     hepnest generate "p p > t t~" --sqrt-s 13000 -n 100000 -o ttbar.lhe.gz
     hepnest xsec "p p > e+ e-" --sqrt-s 13000 --cut "60 < m(e+, e-) < 120"
     hepnest plot ttbar.lhe.gz "pt(t)"
+    hepnest bumphunt dijets.csv --fit dijet
+    hepnest lattice ising --shape 32 32 --beta 0.44
     """
 
 

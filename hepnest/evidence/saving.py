@@ -13,10 +13,7 @@ KIND, FORMAT_VERSION = "run", 1
 
 def write_run(path: Path, **parts: object) -> None:
     with atomic_path(path) as partial:
-        try:
-            write_archive(partial, KIND, FORMAT_VERSION, to_tree(parts))
-        except (OSError, RuntimeError) as error:
-            raise HepnestError(f"Cannot write {path}: {error}") from error
+        write_archive(partial, KIND, FORMAT_VERSION, to_tree(parts))
 
 
 def read_run(path: Path) -> Tree:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from hepnest.errors import HepnestError
 from hepnest.lattice.custom import LocalAction
 from hepnest.lattice.gauge import Gauge
 from hepnest.lattice.model import Model
@@ -37,10 +36,7 @@ class Saved:
 
     def write(self, path: Path) -> None:
         with atomic_path(path) as partial:
-            try:
-                write_archive(partial, KIND, FORMAT_VERSION, to_tree(self))
-            except (OSError, RuntimeError) as error:
-                raise HepnestError(f"Cannot write {path}: {error}") from error
+            write_archive(partial, KIND, FORMAT_VERSION, to_tree(self))
 
     @classmethod
     def read(cls, path: Path) -> Saved:

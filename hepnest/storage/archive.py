@@ -20,7 +20,7 @@ def write_archive(path: Path, kind: str, version: int, tree: Tree) -> None:
     with h5py.File(image, "w") as file:
         file.attrs.update(hepnest_kind=kind, format_version=version)
         _write(file, tree)
-    path.write_bytes(image.getbuffer())
+    path.write_bytes(image.getvalue())
 
 
 def read_archive(path: Path, kind: str, newest_version: int) -> Tree:
