@@ -9,12 +9,23 @@ import pytest
 from click.testing import CliRunner
 from helpers import ROOT
 from scipy import stats
-from workspaces import MU, counting, every_modifier, modifier, pyhf, pyhf_model, pyhf_q0, sample, workspace
+from workspaces import (
+    MU,
+    counting,
+    every_modifier,
+    modifier,
+    pyhf,
+    pyhf_model,
+    pyhf_q0,
+    random_workspace,
+    sample,
+    workspace,
+)
 
 from hepnest.cli.main import main
 from hepnest.errors import HepnestError
 from hepnest.significance.counts import Counts
-from hepnest.significance.fitting import deviance, fit
+from hepnest.significance.fitting import deviance, fit, try_fit
 from hepnest.significance.histfactory.discovery import workspace_p_value
 from hepnest.significance.histfactory.workspace import read_workspace
 from hepnest.significance.limits.upper import upper_limit
@@ -74,6 +85,19 @@ def test_the_better_of_two_optima_is_found():
     model, data, _ = pyhf_model(spec)
     lowest = min(-2 * model.logpdf([0, alpha], data)[0] for alpha in np.linspace(1, 2, 100))
     assert q0_of(spec) == pytest.approx(lowest + 2 * model.logpdf([50, 0], data)[0], abs=1e-2)
+
+
+@pytest.mark.parametrize(("events", "seed"), [(50, 41), (5000, 126)])
+def test_optima_that_a_fit_from_the_nominal_model_misses(events, seed):
+    """The first would overstate q₀ by 1.9. In the second, the free fit would stop 72 too high."""
+    rng = np.random.default_rng([seed, 10 * events])
+    spec = random_workspace(events, rng)
+    means = [1.5, 1, 1] @ np.array([each["data"] for each in spec["channels"][0]["samples"]])
+    spec["observations"][0]["data"] = rng.poisson(means).tolist()
+    experiment = read_workspace(spec).experiment
+    starts = rng.normal(size=(300, len(experiment.start))) * (experiment.model.bounds[:, 0] < 0)
+    null, best = (try_fit(experiment.model, np.tile(experiment.data, (300, 1)), starts, fixed) for fixed in ([0], []))
+    assert q0_of(spec) == pytest.approx(null.deviance.min() - best.deviance.min(), abs=1e-4)
 
 
 def test_toys_find_the_better_optimum_too():

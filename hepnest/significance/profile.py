@@ -31,6 +31,7 @@ class Experiment:
     start: Array  # with no signal
     held: tuple[int, ...] = ()  # columns that no fit moves
     two_sided: tuple[int, ...] = ()  # columns that may have an optimum on each side of 0
+    other_starts: tuple[Array, ...] = ()  # optima that a fit does not reach from `start`; every fit tries them too
 
     def at(self, strength: float | Array, data: Array, start: Array | None = None) -> Fit:
         """The conditional fit to each row of data."""
@@ -78,7 +79,13 @@ class Experiment:
         return variance**3 / np.maximum((counts * weights**3).sum(axis=1), 1e-100) ** 2
 
     def _fit(self, data: Array, start: Array, fixed: Sequence[int]) -> Fit:
-        return fit_both_sides(self.model, data, start, tuple(fixed), self.two_sided)
+        best = fit_both_sides(self.model, data, start, tuple(fixed), self.two_sided)
+        for other in self.other_starts:
+            other = np.where(np.isin(np.arange(len(other)), fixed), start, other)
+            rival = fit_both_sides(self.model, data, other, tuple(fixed), self.two_sided)
+            rows = np.flatnonzero(rival.deviance < best.deviance)
+            best.put(rows, rival.of_rows(rows))
+        return best
 
     def _q0_and_ascent(self, data: Array) -> tuple[Array, Array]:
         """Also half of its gradient in the data, in which the fits' own changes cancel."""

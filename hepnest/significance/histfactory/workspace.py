@@ -1,6 +1,6 @@
 """From a parsed workspace to an experiment: a compiled model, its data, and a background-only fit to start from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +9,8 @@ from hepnest.errors import HepnestError
 from hepnest.numerics.arrays import Array, floats, integers
 from hepnest.significance.histfactory.model import HistFactory, Sample, tabulate
 from hepnest.significance.histfactory.reading import Parsed, parse
-from hepnest.significance.optima import fit_both_sides
+from hepnest.significance.histfactory.starts import settled
 from hepnest.significance.profile import Experiment
-
-_BEND = 0.1  # in standard deviations of the counts
 
 
 class _Parameter(NamedTuple):
@@ -78,12 +76,7 @@ def read_workspace(source: Any, measurement: str | None = None) -> Workspace:
     data = np.concatenate([*(parsed.observations[name] for name in names), [free[k].observed for k in constraints]])
     start = floats([each.start for each in free])
     _check_rates(model, data, start, bins, free[0].name)
-    experiment = Experiment(model, data, start)
-    experiment = replace(experiment, two_sided=_two_sided(experiment, samples))
-    # This fit gives the toys, and the observed q₀ would be too large if it missed the best optimum.
-    possible = experiment.possible(data)[None]
-    null = fit_both_sides(model, possible, experiment.null().parameters, (0,), experiment.two_sided, thorough=True)
-    experiment = replace(experiment, start=null.parameters[0])
+    experiment = settled(Experiment(model, data, start), _alphas(samples, len(free)))
     return Workspace(experiment, parsed.measurement, [each.label for each in free], bins)
 
 
@@ -146,24 +139,8 @@ def _check_rates(model: HistFactory, data: Array, start: Array, bins: list[str],
         raise HepnestError(f"The parameter of interest '{strength}' changes no bin, so there is no signal.")
 
 
-def _two_sided(experiment: Experiment, samples: list[Sample]) -> tuple[int, ...]:
-    """The systematics whose two variations are so far from opposite that the likelihood may have two optima.
-
-    A fit that missed the better one would overstate a signal, or exclude too much.
-    """
-    model, start = experiment.model, experiment.start.copy()
-    assert isinstance(model, HistFactory)
-    means, slopes = (each[0, ..., : model.n_bins] for each in model.slopes(start[None]))
-    start[0] = 3 / np.sqrt(slopes[0] ** 2 @ (1 / (abs(means) + 1)) + 1e-100)  # a signal of about 3σ
+def _alphas(samples: list[Sample], n_free: int) -> list[int]:
+    """The free parameters that interpolate between two variations."""
     alphas = {p for each in samples for p, *_ in each.shifts}
     alphas |= {p for each in samples for p, low, _ in each.factors if low > 0}
-    found = []
-    for p in sorted(alphas & set(range(len(start)))):
-        points = np.tile(start, (3, 1))
-        points[:, p] = -1, 0, 1
-        low, middle, high = model.means(points)[:, : model.n_bins]
-        odd, even = np.array([high - low, high + low - 2 * middle]) / (2 * np.sqrt(abs(middle) + 1))
-        bend = even - odd * np.clip(even @ odd / (odd @ odd + 1e-100), -1, 1)  # what is left turns the means around
-        if np.linalg.norm(bend) > _BEND * (1 + np.linalg.norm(odd)):
-            found.append(p)
-    return tuple(found)
+    return sorted(p for p in alphas if p < n_free)
