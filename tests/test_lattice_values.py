@@ -117,6 +117,8 @@ def test_continuous_transition_and_none():
     peak = run(Ising((16, 16)), 0.6).transition()
     assert abs(peak.beta - 0.43150) < 4 * peak.beta_error < 0.01  # from Kaufman's formula
     assert peak.latent_heat is None
+    far_below = run(Ising((9, 9)), 50).transition()
+    assert abs(far_below.beta - 0.42510) < 4 * far_below.beta_error < 0.01
     assert run(Ising((16, 16)), 0.3).transition() is None
     assert run(Phi4((4, 4), m2=1, lam=0), 1).transition() is None
 

@@ -12,6 +12,8 @@ from hepnest.numerics.arrays import Array
 from hepnest.sampling.estimate import with_error
 
 _N_POINTS = 41
+_LOWEST = 1e-7  # of beta_max
+_SHOULDER = 0.75  # of the peak's height
 _LEAST_DIP = 0.25  # in ln P(action), between two phases
 _LEAST_PHASE = 0.15  # of the probability
 _LEAST_WIDTH = 8  # of the dip, in ceilings; a narrower one is a gap between single levels
@@ -45,16 +47,18 @@ def find_transition(model: Model, volumes: Volumes, beta_max: float) -> Transiti
         return np.column_stack([quantities(model, volumes, beta)["specific_heat"] for beta in betas])
 
     # A first-order peak may fall between two points, but the drop in the action shows where it is.
-    betas = np.linspace(0, beta_max, _N_POINTS)[1:]
+    betas = np.geomspace(_LOWEST * beta_max, beta_max, 3 * _N_POINTS)
     ends = heats(betas[[0, -1]])
     while True:
         means = np.array([quantities(model, volumes, beta)["mean_action"][ALL] for beta in betas])
         average_heats = -np.diff(means) / np.diff(betas) * betas[1:] * betas[:-1]
         best = int(average_heats.argmax())
-        if np.sum(average_heats > average_heats[best] / 2) >= _N_POINTS // 5 or np.ptp(betas) < 1e-9 * beta_max:
+        low = np.flatnonzero(average_heats < _SHOULDER * average_heats[best])
+        first, last = low[low < best].max(initial=0), low[low > best].min(initial=len(betas) - 2) + 1
+        is_resolved = last - first >= _N_POINTS // 4 or np.ptp(betas) < 1e-9 * betas[0]
+        betas = np.geomspace(betas[first], betas[last], _N_POINTS)
+        if is_resolved:
             break
-        betas = np.linspace(betas[max(best - 4, 0)], betas[min(best + 5, len(betas) - 1)], _N_POINTS)
-    betas = np.linspace(betas[0], betas[-1], 4 * _N_POINTS)
     places, peaks = _summits(betas, heats(betas))
     rise = peaks[:, None] - ends
     if not np.all(rise[ALL] > 3 * error_of(rise) + 1e-3 * peaks[ALL]):
@@ -71,7 +75,7 @@ def _summits(betas: Array, heats: Array) -> tuple[Array, Array]:
     best = heats.argmax(axis=1).clip(1, len(betas) - 2)
     left, middle, right = (heats[np.arange(len(heats)), best + k] for k in (-1, 0, 1))
     shift = np.clip((right - left) / (2 * np.maximum(2 * middle - left - right, 1e-100)), -1, 1)
-    return betas[best] + shift * (betas[1] - betas[0]), middle + shift * (right - left) / 4
+    return betas[best] * (betas[1] / betas[0]) ** shift, middle + shift * (right - left) / 4
 
 
 def _has_two_peaks(model: Model, volumes: Volumes, beta: float) -> bool:
