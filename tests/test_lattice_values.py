@@ -205,7 +205,10 @@ def test_users_discrete_model_with_incommensurate_energies():
     model = LocalAction((3, 3), site=site, bond=lambda a, b: -a * b + 0.3 * a * b * b, values=(-1, 0, 1))
     energies = bond_sum(spins, lambda a, b: site(a) / 2 - a * b + 0.3 * a * b * b)
     assert model.action(spins) == pytest.approx(energies)
-    assert_matches_enumeration(run(model, 1.0), energies, spins.mean((1, 2)))
+    assert_matches_enumeration(z := run(model, 1.0), energies, spins.mean((1, 2)))
+    actions, p = z.action_distribution(0.8)
+    assert np.trapezoid(p, actions) == pytest.approx(1, abs=0.03)
+    assert np.trapezoid(p * actions, actions) == pytest.approx(z.mean_action(0.8), abs=0.5)
 
 
 def test_users_continuous_model():

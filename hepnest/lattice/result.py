@@ -89,16 +89,12 @@ class PartitionFunction:
 
     def density_of_states(self) -> DensityOfStates:
         """Over the actions that matter up to `beta_max`. Energies that no configuration has are left out."""
-        if isinstance(self.model, Phi4):
-            return self._saddle_point_density()
-        heights, log_density = self._volumes.log_density()
-        log_g, actions, _ = self.model.thermodynamics(0.0, Thermodynamics(log_density, heights, 0 * heights))
-        return DensityOfStates(actions, log_g[ALL], error_of(log_g))
+        return self._weighted_density(0.0)
 
     def action_distribution(self, beta: float) -> tuple[Array, Array]:
-        """The actions of `density_of_states`, and their probabilities (or probability densities) at β."""
-        actions, log_g, _ = self.density_of_states()
-        return actions, np.exp(log_g - self._checked(beta) * actions - self.log_z(beta))
+        """Actions, and their probabilities (or probability densities) at β."""
+        actions, log_weights, _ = self._weighted_density(self._checked(beta))
+        return actions, np.exp(log_weights - self.log_z(beta))
 
     def transition(self) -> Transition | None:
         """The peak of the specific heat, or None if it has none below `beta_max`."""
@@ -159,10 +155,20 @@ class PartitionFunction:
         """For `hepnest.load`."""
         Saved.of(self.model, self.beta_max, self.seed, self._survey, True).write(Path(path).expanduser())
 
+    def _weighted_density(self, beta: float) -> DensityOfStates:
+        """g exp(−βS). A user's discrete model is smoothed, and only the model knows how that shifts with β."""
+        if isinstance(self.model, Phi4):
+            actions, log_g, error = self._saddle_point_density()
+            return DensityOfStates(actions, log_g - beta * actions, error)
+        heights, log_density = self._volumes.log_density()
+        of_height = Thermodynamics(log_density - self.model.tilt(beta) * heights, heights, 0 * heights)
+        log_weights, actions, _ = self.model.thermodynamics(beta, of_height)
+        return DensityOfStates(actions, log_weights[ALL], error_of(log_weights))
+
     def _saddle_point_density(self) -> DensityOfStates:
         """For a run that is not in S. It is off by O(1/V). The tail of the ladder gives the actions below the mean."""
-        model, volumes, step = self.model, self._volumes, min(1 / math.sqrt(self.model.volume), 0.1)
-        betas = self.beta_max * np.exp(np.arange(8, -7 / step, -1) * step)
+        model, volumes, step = self.model, self._volumes, min(0.4 / math.sqrt(self.model.volume), 0.05)
+        betas = self.beta_max * np.exp(np.arange(20, -7 / step, -1) * step)
         betas = np.array([b for b in betas if b <= self.beta_max or volumes.fall_at_foot(model.tilt(b)) > _LEAST_FALL])
         found = [model.thermodynamics(b, volumes.canonical(model.tilt(b)).height) for b in betas]
         log_z, mean, variance = np.transpose(found, (1, 2, 0))
