@@ -71,7 +71,7 @@ class Selection:
 
     def passing(self, momenta: Array, physical: Array) -> Array:
         """The rows that pass."""
-        rows = np.flatnonzero(physical * self._program(momenta)[:, 0] if self._program else physical)
+        rows = ((physical * self._program(momenta)[:, 0] if self._program else physical) != 0).nonzero()[0]
         for function in self._functions:
             rows = rows[call(function, momenta[rows], "A cut") != 0]
         return rows

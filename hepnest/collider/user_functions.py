@@ -25,7 +25,7 @@ def call(function: MomentumFunction, momenta: Array, role: str) -> Array:
             f"{role} must take momenta of shape (n, {momenta.shape[1]}, 4) and return n real numbers, but for "
             f"n = {len(momenta)} {describe(function)} returned {values.dtype} of shape {values.shape}."
         )
-    values = np.broadcast_to(values, len(momenta)).astype(float)
+    values = np.full(len(momenta), values, dtype=float)
     if not np.isfinite(values).all():
         row = np.argmin(np.isfinite(values))
         problem = f"{role} is {values[row]} at the momenta {momenta[row].tolist()}."

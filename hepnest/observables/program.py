@@ -9,7 +9,7 @@ import numpy as np
 
 from hepnest.numerics.arrays import Array, Floats1, Floats2, Floats3, Ints1, floats
 from hepnest.numerics.elementary import atan2, exp, log, sin_cos
-from hepnest.numerics.jit import kernel, subroutine
+from hepnest.numerics.jit import inline, kernel
 from hepnest.numerics.memory import load, read_column, store, workspace, write_column
 from hepnest.numerics.simd import LANES, Pack, absolute, maximum, minimum, splat, sqrt, where
 
@@ -95,7 +95,7 @@ class Program:
         return out
 
 
-@subroutine
+@inline
 def _apply(operation: int, a: Pack, b: Pack, c: Pack) -> Pack:
     if operation == ADD:
         return a + b

@@ -95,10 +95,22 @@ def _node(work: Array, node: float, slot: int) -> Pack:
 
 
 @inline
+def _breakup(step: Array, work: Array) -> Pack:
+    masses = _node(work, step[PARENT], _MASS), _node(work, step[FIRST], _MASS), _node(work, step[SECOND], _MASS)
+    return maximum(breakup_momentum(*masses), 1e-100)
+
+
+@inline
+def _is_isotropic(step: Array) -> bool:
+    has_grid = step[HAS_GRID + POLAR_GRID] + step[HAS_GRID + AZIMUTH_GRID] > 0
+    return step[ANGLE_SOFTENING] >= FLAT and not (has_grid or step[IS_LIMITED])
+
+
+@inline
 def _split(step: Array, is_root: bool, axis: Axis, work: Array) -> _Split:
     parent, mass = load_momentum(work, NODE_SLOTS * int(step[PARENT])), _node(work, step[PARENT], _MASS)
     first2, second2 = _node(work, step[FIRST], _MASS2), _node(work, step[SECOND], _MASS2)
-    size = maximum(breakup_momentum(mass, _node(work, step[FIRST], _MASS), _node(work, step[SECOND], _MASS)), 1e-100)
+    size = _breakup(step, work)
     versine, azimuth = angles(load_momentum(work, NODE_SLOTS * int(step[FIRST])), parent, mass, axis)
     second_energy, recoil = rest_energy(size, second2), splat(0.0)
     (start, extent), arc = (splat(0.0), splat(2.0)), (splat(0.0), splat(0.5))
@@ -181,19 +193,25 @@ def _sum_steps(
     root, zero = steps[-1, PARENT], splat(0.0)
     axis, seen_energy, seen_size = z_axis(), zero, zero
     split = _Split(zero, zero, zero, zero, zero, zero, (zero, zero), (zero, zero), zero)
+    has_axis = has_split = False
     for index in range(len(steps)):
         step, visit = steps[index], visits[index * STEP_SLOTS * LANES :]
-        at, is_new_frame = NODE_SLOTS * int(step[PARENT]), _differ(steps, index, PARENT)
-        is_new_frame |= _differ(steps, index, ALONG_BEAM)
-        if is_new_frame:
-            against = reference(splat(step[ALONG_BEAM]) > 0.0, _node(work, root, _MASS), masses)
-            axis, seen_energy, seen_size = axis_against(against, load_momentum(work, at), load(work, at + _MASS))
-        if is_new_frame or _differ(steps, index, FIRST):
-            split = _split(step, step[PARENT] == root, axis, work)
-        shift = step[IS_EXCHANGE] * (step[EXCHANGED] - masses[1] ** 2 - _node(work, step[SECOND], _MASS2))
-        density = _angular_density(step, split, (seen_energy, seen_size), shift, is_fitting, grids, visit)
+        at = NODE_SLOTS * int(step[PARENT])
+        has_axis &= not (_differ(steps, index, PARENT) or _differ(steps, index, ALONG_BEAM))
+        has_split &= has_axis and not _differ(steps, index, FIRST)
+        if _is_isotropic(step) and not is_fitting:
+            density, recoil = 4.0 * math.pi * load(work, at + _MASS) / _breakup(step, work), zero
+        else:
+            if not has_axis:
+                against = reference(splat(step[ALONG_BEAM]) > 0.0, _node(work, root, _MASS), masses)
+                axis, seen_energy, seen_size = axis_against(against, load_momentum(work, at), load(work, at + _MASS))
+            if not has_split:
+                split = _split(step, step[PARENT] == root, axis, work)
+            has_axis, has_split, recoil = True, True, split.recoil
+            shift = step[IS_EXCHANGE] * (step[EXCHANGED] - masses[1] ** 2 - _node(work, step[SECOND], _MASS2))
+            density = _angular_density(step, split, (seen_energy, seen_size), shift, is_fitting, grids, visit)
         if step[LOWEST] < step[HIGHEST]:
-            density *= _mass_density(step, split.recoil, is_fitting, grids, work, visit)
+            density *= _mass_density(step, recoil, is_fitting, grids, work, visit)
         if full_s and step[PARENT] == root:
             density *= full_s / (2.0 * math.pi)
             if is_fitting or step[HAS_GRID + SPLIT_GRID]:

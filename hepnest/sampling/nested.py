@@ -48,7 +48,7 @@ class Progress(NamedTuple):
     @classmethod
     def born(cls, points: Points, level: float, n_vetoed: int, n_calls: int) -> Progress:
         order, n = _rising(points.log_l), len(points.log_l)
-        live = points.log_l[order], np.full(n, level), points.states[order]
+        live = points.log_l[order], np.full(n, level), points.states.take(order, axis=0)
         return cls(*live, (), np.log(n / (n + n_vetoed)), -np.inf, n_vetoed, n_calls)
 
     @classmethod
@@ -177,7 +177,7 @@ def from_prior(
         check_cancelled()
         states, log_l = draw(min(n_first - n_drawn if n_drawn < n_first else n_drawn, batch), rng)
         allowed = log_l > -np.inf
-        batches.append((states[allowed], log_l[allowed]))
+        batches.append((states.compress(allowed, axis=0), log_l.compress(allowed)))
         n_drawn, n_found = n_drawn + len(log_l), n_found + int(allowed.sum())
     if not n_found:
         raise EmptyRegionError(f"The integrand is zero, or vetoed, at all of {n_drawn:,} random points.")

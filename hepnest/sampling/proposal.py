@@ -43,7 +43,7 @@ class Proposal:
         return points, self.weights(points, self.integrand(points))
 
     def weights(self, points: Array, values: Array) -> Array:
-        rows = np.flatnonzero(values)
+        rows = (values != 0).nonzero()[0]
         densities = self.density.evaluate(points if len(rows) == len(points) else points.take(rows, axis=0))
         weights = np.zeros(len(points))
         # Rounding can put a point on the very edge of the support, where the density is 0 or NaN.
