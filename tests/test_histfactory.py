@@ -73,7 +73,13 @@ def test_q0_is_that_of_pyhf(scale, measurement):
 
 @pytest.mark.skipif(not PUBLIC.is_dir(), reason="needs the public data")
 @pytest.mark.parametrize(
-    ("name", "q0"), [("2-bin_1-channel", 0), ("xmlimport_input", 3.5696), ("made_diphoton_30bin", 13.503)]
+    ("name", "q0"),
+    [
+        ("2-bin_1-channel", 0),
+        ("xmlimport_input", 3.5696),
+        ("made_diphoton_30bin", 13.503),
+        ("multichan_coupledhistosys_histfactory", 1.6427),  # pyhf's from α = 0.5; from 0 it stops at a lesser optimum
+    ],
 )
 def test_known_workspaces(name, q0):
     assert q0_of(PUBLIC / f"{name}.json") == pytest.approx(q0, rel=1e-4)
