@@ -34,7 +34,7 @@ def show_pulls(model, n_runs, betas, atol=0.1, **exact):
 
 
 def ising():
-    for side, n_runs, atol in ((4, 100, 0.1), (8, 100, 0.1), (16, 100, 0.1), (32, 40, 0.1), (64, 16, 0.3)):
+    for side, n_runs, atol in ((4, 100, 0.1), (8, 100, 0.1), (16, 100, 0.1), (32, 40, 0.1), (64, 20, 0.3)):
         exact = rows("ising", L=side)
         heats = {"mean_action": exact["energy_per_site"] * side**2, "specific_heat": exact["heat_capacity_per_site"]}
         show_pulls(Ising((side, side)), n_runs, exact["beta"], atol, log_z=exact["lnZ"], **heats)
