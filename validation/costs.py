@@ -1,5 +1,6 @@
-"""Start-up, memory, and what decay chains, named weights and file formats cost. All but two commands use one thread."""
+"""Start-up, memory, and what decay chains, named weights and file formats cost. Each command has one thread."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -25,45 +26,34 @@ def measure(arguments, environment, repeats=1):
     return min(results)
 
 
+def generate(folder, process, n, *options, file="events.lhe.gz", threads=1):
+    settings = ["-n", str(n), "-o", f"{folder}/{file}", "--threads", str(threads), "--seed", "1"]
+    return ["generate", *process, *settings, *options]
+
+
 def main(folder):
     environment = os.environ | {"NUMBA_CACHE_DIR": folder}
 
-    def generate(process, n, *options, suffix=".lhe.gz", threads=1):
-        return [
-            "generate",
-            *process,
-            "-n",
-            str(n),
-            "-o",
-            f"{folder}/events{suffix}",
-            "--threads",
-            str(threads),
-            "--seed",
-            "1",
-            *options,
-        ]
-
+    job = functools.partial(generate, folder)
     cases = {
-        "First run ever, 10⁴ tt̄ events": (generate(TOP_PAIRS, 1e4), 1),
+        "First run ever, 10⁴ tt̄ events": (job(TOP_PAIRS, 1e4), 1),
         "`--help`": (["--help"], 5),
-        "10⁴ tt̄ events": (generate(TOP_PAIRS, 1e4), 3),
-        "10⁵ tt̄ events": (generate(TOP_PAIRS, 1e5), 3),
-        "the same with scale weights": (generate(TOP_PAIRS, 1e5, "--scale-variations"), 3),
-        "10⁶ tt̄ events": (generate(TOP_PAIRS, 1e6), 2),
-        "the same with scale weights ": (generate(TOP_PAIRS, 1e6, "--scale-variations"), 2),
-        "10⁶ tt̄ events as plain LHE": (generate(TOP_PAIRS, 1e6, suffix=".lhe"), 2),
-        "10⁶ tt̄ events as ROOT": (generate(TOP_PAIRS, 1e6, suffix=".root"), 2),
-        "10⁷ tt̄ events": (generate(TOP_PAIRS, 1e7), 1),
-        "the same on two threads": (generate(TOP_PAIRS, 1e7, threads=2), 1),
-        "10⁶ W+jj events as plain LHE": (generate(["p p > e+ ve j j", *JETS], 1e6, suffix=".lhe"), 1),
-        "the same on two threads ": (generate(["p p > e+ ve j j", *JETS], 1e6, suffix=".lhe", threads=2), 1),
-        "10⁵ W+jj events": (generate(["p p > e+ ve j j", *JETS], 1e5), 2),
-        "the same with scale weights  ": (generate(["p p > e+ ve j j", *JETS], 1e5, "--scale-variations"), 2),
+        "10⁴ tt̄ events": (job(TOP_PAIRS, 1e4), 3),
+        "10⁵ tt̄ events": (job(TOP_PAIRS, 1e5), 3),
+        "the same with scale weights": (job(TOP_PAIRS, 1e5, "--scale-variations"), 3),
+        "10⁶ tt̄ events": (job(TOP_PAIRS, 1e6), 2),
+        "the same with scale weights ": (job(TOP_PAIRS, 1e6, "--scale-variations"), 2),
+        "10⁶ tt̄ events as plain LHE": (job(TOP_PAIRS, 1e6, file="events.lhe"), 2),
+        "10⁶ tt̄ events as ROOT": (job(TOP_PAIRS, 1e6, file="events.root"), 2),
+        "10⁷ tt̄ events": (job(TOP_PAIRS, 1e7), 1),
+        "10⁶ W+jj events as plain LHE": (job(["p p > e+ ve j j", *JETS], 1e6, file="events.lhe"), 1),
+        "10⁵ W+jj events": (job(["p p > e+ ve j j", *JETS], 1e5), 2),
+        "the same with scale weights  ": (job(["p p > e+ ve j j", *JETS], 1e5, "--scale-variations"), 2),
         "10⁴ dileptonic tt̄ events, as a chain": (
-            generate(["p p > t t~, t > b e+ ve, t~ > b~ mu- vm~", *DILEPTON], 1e4),
+            job(["p p > t t~, t > b e+ ve, t~ > b~ mu- vm~", *DILEPTON], 1e4),
             1,
         ),
-        "the same with all diagrams": (generate(["p p > b e+ ve b~ mu- vm~", *DILEPTON], 1e4), 1),
+        "the same with all diagrams": (job(["p p > b e+ ve b~ mu- vm~", *DILEPTON], 1e4), 1),
     }
     print("| Command | CPU s | Wall s | Peak MB |")
     for name, (arguments, repeats) in cases.items():
