@@ -38,18 +38,29 @@ def events(text, n, **options):
     return generate
 
 
+def bowl(x):
+    return -50 * np.sum((x - 0.5) ** 2, axis=-1)
+
+
+def mean_width():
+    """The likelihood's calls, over the turns that N_CORES would take to make them, batch by batch."""
+    sizes = []
+    hepnest.sample(lambda x: sizes.append(len(x)) or bowl(x), 4, vectorized=True, cost=1e-3, seed=1, threads=1)
+    return sum(sizes) / np.ceil(np.array(sizes) / N_CORES).sum()
+
+
 def jobs():
     """Each with the most blocks that it can run at once."""
     yield "10⁶ tt̄ events, written", events("p p > t t~", 1e6), N_CORES
     top_jets = events("p p > t t~ j j", 3e5, cuts=JET_CUTS)
     yield "3 × 10⁵ tt̄jj events, written", top_jets, N_CORES
     yield "the same, once learned", top_jets, N_CORES
-    likelihood = costly(2e-3, lambda x: -50 * np.sum((x - 0.5) ** 2))
-    yield "A likelihood of 2 ms", lambda **job: hepnest.sample(likelihood, 4, cost=2e-3, **job), N_CORES
+    likelihood = costly(1e-3, bowl)
+    yield "A likelihood of 1 ms", lambda **job: hepnest.sample(likelihood, 4, cost=1e-3, **job), mean_width()
     statistic, null = costly(1e-4, lambda x: x @ x), [stats.norm()] * 5
     yield (
-        "A 5σ p-value to 1%, statistic of 0.1 ms",
-        lambda **job: hepnest.p_value(statistic, null, 38.6, 0.01, **job),
+        "A 5σ p-value to 2%, statistic of 0.1 ms",
+        lambda **job: hepnest.p_value(statistic, null, 38.6, 0.02, **job),
         N_CORES,
     )
     model = lattice.Gauge((4, 4, 4, 4), "SU2")
