@@ -26,7 +26,7 @@ searches = {
     "Shape": (shape_search, {"scale": stats.norm(0, 0.1)}),
 }
 for seed, (name, (log_likelihood, nuisances)) in enumerate(searches.items()):
-    run = hepnest.sample(log_likelihood, COEFFICIENTS | nuisances, vectorized=True, seed=seed)
+    run = hepnest.sample(log_likelihood, COEFFICIENTS | nuisances, vectorized=True, atol=0.005, seed=seed)
     inference.marginalise(run, ["c1", "c2"]).save(f"{name}.h5")
 
 parts = [hepnest.load(f"{name}.h5") for name in searches]
@@ -38,6 +38,7 @@ joint = hepnest.sample(
     lambda p: rate_search(p[:, :4]) + shape_search(p[:, [0, 1, 4]]),
     COEFFICIENTS | searches["Rate"][1] | searches["Shape"][1],
     vectorized=True,
+    atol=0.005,
     seed=2,
 )
 print("The full joint run, for comparison:", joint)

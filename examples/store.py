@@ -21,7 +21,8 @@ rng = np.random.default_rng(1)
 for data_set, truth in TRUTHS.items():
     data = rng.normal(np.polynomial.polynomial.polyval(X, truth), ERROR)
     for n_terms, model in enumerate(("constant", "line", "parabola"), start=1):
-        run = hepnest.sample(functools.partial(log_likelihood, data), [stats.norm()] * n_terms, vectorized=True)
+        prior = [stats.norm()] * n_terms
+        run = hepnest.sample(functools.partial(log_likelihood, data), prior, vectorized=True, n_live=300, atol=0.01)
         store.put(run, model, data_set, setup={"error": ERROR, "data": data})
 
 print(*store.entries(data_set="Run 2"), sep="\n")

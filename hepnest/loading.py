@@ -18,12 +18,12 @@ def load(path: str | os.PathLike, **options: Any) -> Any:
         if stray := options.keys() - {"model"}:
             raise HepnestError(f"{path} holds a lattice run, which takes model=, and no {min(stray)}=.")
         return lattice.load(path, **options)
-    if kind == "marginal likelihood":
-        from hepnest.inference.marginals.likelihoods import read_marginal_likelihood
+    if kind in ("marginal likelihood", "approximate posterior"):
+        from hepnest.inference.saved import READERS
 
         if options:
-            raise HepnestError(f"{path} holds a marginal likelihood, which takes no options.")
-        return read_marginal_likelihood(path)
+            raise HepnestError(f"{path} holds a result that takes no options.")
+        return READERS[kind](path)
     if kind == "run":
         from hepnest.evidence.run import Run
         from hepnest.evidence.saving import read_findings

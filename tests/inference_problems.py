@@ -171,6 +171,43 @@ class Lifetime:
         )
 
 
+class MeanAndSpread:
+    """The mean and the deviation of twenty normal draws, which are independent. The data's surface is curved."""
+
+    PRIOR, NOISE, OBSERVED = [stats.norm(0, 3), stats.loguniform(0.1, 10)], [stats.norm()] * 20, np.array([1.0, 2.0])
+
+    @staticmethod
+    def steered(parameters, noise):
+        draws = parameters[..., :1] + parameters[..., 1:] * noise
+        return np.stack([draws.mean(axis=-1), draws.std(axis=-1)], axis=-1)
+
+    @classmethod
+    def exact(cls, tolerance):
+        """For a tolerance over which the data's density is nearly constant."""
+        u = (np.arange(1500) + 0.5) / 1500
+        mean, width = points = np.stack(np.meshgrid(*(prior.ppf(u) for prior in cls.PRIOR))).reshape(2, -1)
+        scale = width / 20**0.5
+        weights = stats.norm.pdf(cls.OBSERVED[0], mean, scale) * stats.chi.pdf(cls.OBSERVED[1], 19, scale=scale)
+        moments = np.average(points, axis=1, weights=weights), np.cov(points, aweights=weights, ddof=0)
+        return math.log(weights.mean() * np.pi * tolerance**2), *moments
+
+
+class Counts:
+    """Four Poisson counts with one mean, to be matched exactly."""
+
+    PRIOR, NOISE, OBSERVED = [stats.gamma(2, scale=10)], [stats.norm()] * 4, np.array([12, 17, 9, 14])
+
+    @staticmethod
+    def steered(parameters, noise):
+        return stats.poisson.ppf(stats.norm.cdf(noise), parameters)
+
+    @classmethod
+    def exact(cls, tolerance):
+        total, shape = cls.OBSERVED.sum(), 2 + cls.OBSERVED.sum()
+        log_z = stats.nbinom.logpmf(total, 2, 1 / 41) + stats.multinomial.logpmf(cls.OBSERVED, total, [0.25] * 4)
+        return log_z, shape / 4.1, np.array([[shape / 4.1**2]])
+
+
 class LinearExperiment:
     """Twelve bins with errors 1/√luminosity. Both models have a background of `n_shared` terms, and one has a bump."""
 

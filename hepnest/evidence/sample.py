@@ -70,7 +70,7 @@ def sample(
     prior, runner = as_prior(prior, n_dim, vectorized, names, periodic, derived), Runner(threads, progress, executor)
     likelihood = Likelihood(log_likelihood, prior, vectorized, cost, runner, gradient)
     settings = _settings(likelihood, n_live, n_steps, move, method, goal, atol)
-    space, marks = _space(prior), fingerprint(likelihood)
+    space, marks = space_of(prior), fingerprint(likelihood)
     earlier = None if extend is None else _continued(extend, likelihood, space, marks)
     if not isinstance(checkpoint, str | os.PathLike | None):
         raise HepnestError(f"checkpoint is the path of a file, not {checkpoint!r}.")
@@ -86,7 +86,7 @@ def sample(
         return _finished(from_tree(Findings, saved["findings"]), likelihood, runner)
     ledger = Ledger(likelihood, (seed, len(sources)), path, job, saved)
     with ledger.safeguard():
-        found = Job(likelihood, settings, ledger, runner).run(earlier).restated(lambda cube: _states(prior, cube))
+        found = Job(likelihood, settings, ledger, runner).run(earlier).restated(lambda cube: states_of(prior, cube))
     n_calls = likelihood.n_calls + (extend.n_calls if extend else 0)
     findings = Findings(space, found, marks, (*sources, f"{seed}/{len(sources)}"), n_calls)
     if path:
@@ -119,12 +119,12 @@ def _settings(
     )
 
 
-def _space(prior: Prior) -> Space:
+def space_of(prior: Prior) -> Space:
     prior.columns(np.full((2, prior.n_dim), 0.4))  # a faulty derived quantity should fail now, not after the work
     return Space(prior.n_dim, prior.names, prior.periodic, prior.product.supports if prior.product else None)
 
 
-def _states(prior: Prior, cube: Array) -> Array:
+def states_of(prior: Prior, cube: Array) -> Array:
     columns = prior.columns(cube)
     return np.column_stack(
         [cube, columns, prior.product.log_density(columns) if prior.product else np.zeros(len(cube))]

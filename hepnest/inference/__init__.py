@@ -1,3 +1,9 @@
+"""Tuning, combining, forecasting and reusing runs, on the sampler of `hepnest.sample`. See docs/inference.md."""
+
+from hepnest.inference.approximate.result import Abc
+from hepnest.inference.approximate.running import abc
+from hepnest.inference.forecasts.chances import Forecast, forecast
+from hepnest.inference.forecasts.models import Model
 from hepnest.inference.marginals.combining import Combination, combine
 from hepnest.inference.marginals.likelihoods import MarginalLikelihood, marginalise
 from hepnest.inference.marginals.tensions import Tension, tension
@@ -9,15 +15,20 @@ from hepnest.inference.tuning.fit import Tune, tune
 from hepnest.inference.tuning.surrogate import Surrogate
 
 __all__ = [
+    "Abc",
     "Combination",
     "Entry",
+    "Forecast",
     "MarginalLikelihood",
+    "Model",
     "Store",
     "Surrogate",
     "Tension",
     "Tune",
+    "abc",
     "combine",
     "counting_experiment",
+    "forecast",
     "from_dynesty",
     "marginalise",
     "read_multinest",

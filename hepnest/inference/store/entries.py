@@ -12,8 +12,11 @@ from typing import Any
 import hepnest
 from hepnest.errors import HepnestError
 from hepnest.evidence.run import Run
+from hepnest.inference.approximate.result import Abc
 from hepnest.inference.marginals.likelihoods import MarginalLikelihood
 from hepnest.sampling.estimate import with_error
+
+Storable = Run | MarginalLikelihood | Abc
 
 FORMAT_VERSION = 1
 FOLDER = re.compile(r"[a-z0-9-]{0,49}_[0-9a-f]{24}")
@@ -36,9 +39,7 @@ class Entry:
     run: dict
 
     @classmethod
-    def of(
-        cls, result: Run | MarginalLikelihood, model: str, data_set: str, version: str, setup: dict, file: Path
-    ) -> Entry:
+    def of(cls, result: Storable, model: str, data_set: str, version: str, setup: dict, file: Path) -> Entry:
         now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
         evidence, described = (float(result.log_z), float(result.log_z_error)), _described(result)
         return cls(model, data_set, version, checksum(file), file.stat().st_size, now, *evidence, setup, described)
@@ -93,7 +94,7 @@ def plain_setup(setup: Any) -> dict:
         raise HepnestError(f"setup must be a dict of text, numbers, arrays, lists and dicts: {error}.") from error
 
 
-def _described(result: Run | MarginalLikelihood) -> dict:
+def _described(result: Storable) -> dict:
     facts = {
         "hepnest": hepnest.__version__,
         "parameters": list(result.names),
@@ -101,6 +102,8 @@ def _described(result: Run | MarginalLikelihood) -> dict:
     }
     if isinstance(result, MarginalLikelihood):
         return {"kind": "marginal likelihood"} | facts
+    if isinstance(result, Abc):
+        return {"kind": "approximate posterior", "tolerance": float(result.tolerance), "seed": result.seed} | facts
     product = result.likelihood.prior.product if result.likelihood else None
     priors = dict(zip(result.names, map(_prior_text, product.factors if product else ()), strict=False))
     return (

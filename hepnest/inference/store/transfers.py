@@ -19,8 +19,8 @@ from typing import Any
 from hepnest.errors import HepnestError, extra, suggestion
 from hepnest.evidence.run import Run
 from hepnest.evidence.saving import read_findings
-from hepnest.inference.marginals.likelihoods import MarginalLikelihood, read_marginal_likelihood
-from hepnest.inference.store.entries import FOLDER, VERSION, Entry, checksum, folder_of, plain_setup
+from hepnest.inference.saved import READERS
+from hepnest.inference.store.entries import FOLDER, VERSION, Entry, Storable, checksum, folder_of, plain_setup
 from hepnest.plot import inference as plots
 from hepnest.storage.archive import kind_of
 from hepnest.storage.atomic import atomic_path
@@ -53,10 +53,10 @@ class Store:
         identity = _PASSWORD.sub(r"\1@", os.fspath(address))  # what stands before an @ may also name a container
         self._seen = self.cache / hashlib.sha256(os.fsencode(identity)).hexdigest()[:24]
 
-    def put(self, run: Run | MarginalLikelihood, model: str, data_set: str, setup: Mapping | None = None) -> Entry:
-        """Add a run or a marginal likelihood, as a new version. `setup` is whatever should be recorded with it."""
-        if not isinstance(run, Run | MarginalLikelihood):
-            raise HepnestError(f"A store takes runs and marginal likelihoods, not {run!r:.80}.")
+    def put(self, run: Storable, model: str, data_set: str, setup: Mapping | None = None) -> Entry:
+        """Add a result, as a new version. `setup` is whatever should be recorded with it."""
+        if not isinstance(run, Storable):
+            raise HepnestError(f"A store takes the results of sample, marginalise and abc, not {run!r:.80}.")
         folder, setup = folder_of(model, data_set), plain_setup(setup)
         with tempfile.TemporaryDirectory() as scratch, self._failing("write to"):
             run.save(file := Path(scratch, "run.h5"))
@@ -82,8 +82,8 @@ class Store:
                 with atomic_path(self._made(path)) as partial:
                     self._files.get_file(remote, str(partial))
                     self._verify(partial, entry)
-            is_run = kind_of(path, "run") == "run"
-            return Run(read_findings(path)) if is_run else read_marginal_likelihood(path)
+            kind = kind_of(path, "run")
+            return READERS[kind](path) if kind in READERS else Run(read_findings(path))
 
     def entry(self, model: str, data_set: str, version: str | None = None) -> Entry:
         """The record of a run, without fetching it. If the store is out of reach, the cache answers, with a warning."""

@@ -1,0 +1,1 @@
+"""Approximate Bayesian computation, for models that can only be simulated."""

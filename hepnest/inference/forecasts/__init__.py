@@ -1,0 +1,1 @@
+"""The chance that a planned experiment reaches a Bayes factor."""

@@ -1,0 +1,103 @@
+import functools
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from helpers import ROOT, assert_honest
+from inference_problems import Counts, Lifetime, LinearSimulator, MeanAndSpread
+
+import hepnest
+from hepnest import HepnestError, inference
+
+
+def abc(model, tolerance, is_steered=True, **options):
+    options = {"tolerance": tolerance, "vectorized": True, "n_live": 300, "seed": 0} | options
+    simulator, noise = (model.steered, model.NOISE) if is_steered else (model.black_box, None)
+    return inference.abc(simulator, model.PRIOR, model.OBSERVED, noise=noise, **options)
+
+
+known = functools.cache(abc)
+
+
+def assert_exact(found, model):
+    log_z, mean, covariance = model.exact(found.tolerance)
+    assert abs(found.log_z - log_z) < 4 * found.log_z_error
+    assert np.all(np.abs(found.mean - mean) < 4 * np.sqrt(np.diag(covariance) / found.n_eff))
+    np.testing.assert_allclose(np.diag(found.covariance), np.diag(covariance), rtol=4 * math.sqrt(3 / found.n_eff))
+    assert not found.caveat
+
+
+@pytest.mark.parametrize(("model", "tolerance"), [(LinearSimulator, 0.0142), (Lifetime, 2.5e-6), (MeanAndSpread, 5e-3)])
+def test_an_acceptance_of_a_millionth_takes_under_a_hundredth_of_the_calls(model, tolerance):
+    found, acceptance = known(model, tolerance), math.exp(model.exact(tolerance)[0])
+    assert_exact(found, model)
+    assert 5e-7 < acceptance < 2e-6
+    assert found.n_calls < 0.01 * found.n_eff / acceptance
+
+
+@pytest.mark.parametrize("is_steered", [True, False])
+def test_one_run_serves_every_looser_tolerance(is_steered):
+    found = known(LinearSimulator, 0.0142) if is_steered else abc(LinearSimulator, 0.2, False)
+    for tolerance in (0.2, 0.7, 2):
+        assert_exact(found.at(tolerance), LinearSimulator)
+    assert found.log_z_at([0.7, 2])[0].tolist() == [found.at(0.7).log_z, found.at(2).log_z]
+    with pytest.raises(HepnestError, match="beyond the reach"):
+        found.at(1e-4)
+
+
+def test_errors_are_honest_in_a_thin_shell():
+    (log_z, mean, variance), runs = Lifetime.exact(1e-4), [abc(Lifetime, 1e-4, cost=1e-7, seed=s) for s in range(10)]
+    assert_honest([(run.log_z - log_z) / run.log_z_error for run in runs])
+    assert_honest([(run.mean - mean) / np.sqrt(variance[0] / run.n_eff) for run in runs])
+
+
+def test_points_that_cannot_leave_their_parents_count_for_less():
+    found = abc(Lifetime, 1e-4, distance=lambda data, observed: np.abs(data - observed), n_live=100, cost=1e-7)
+    assert found.n_eff < len(found.points) / 3
+    assert abs(found.mean - Lifetime.exact(1e-4)[1]) < 4 * np.sqrt(Lifetime.exact(1e-4)[2] / found.n_eff)
+
+
+def test_discrete_data_are_matched_exactly():
+    assert_exact(abc(Counts, 0), Counts)
+
+
+@pytest.mark.parametrize("is_steered", [True, False])
+def test_neither_an_executor_nor_vectorising_changes_the_result(is_steered):
+    tolerance = 1e-3 if is_steered else 0.1
+    expected = abc(Lifetime, tolerance, is_steered, n_live=100)
+    with ThreadPoolExecutor(2) as pool:
+        assert repr(abc(Lifetime, tolerance, is_steered, n_live=100, executor=pool)) == repr(expected)
+    assert repr(abc(Lifetime, tolerance, is_steered, n_live=100, vectorized=False)) == repr(expected)
+
+
+def test_it_is_saved_stored_and_drawn(tmp_path):
+    found, store = known(LinearSimulator, 0.0142), inference.Store(tmp_path)
+    store.put(found, "linear", "three data")
+    assert repr(store.get("linear", "three data").at(0.5)) == repr(found.at(0.5))
+    assert len(found.plot("x1", tmp_path / "abc.png").axes) == 2
+
+
+@pytest.mark.parametrize("name", ["steered", "drawn"])
+def test_format_1_opens(name):
+    assert_exact(hepnest.load(ROOT / "tests" / "saved" / f"abc_{name}_v1.h5").at(0.5), Lifetime)
+
+
+def test_a_tolerance_out_of_reach_is_reported():
+    assert "max_calls ran out" in abc(Lifetime, 1e-9, False, max_calls=5000).caveat
+    options = {"noise": 1, "tolerance": 0.5, "vectorized": True, "n_live": 100, "seed": 0}
+    assert "no simulation comes closer" in inference.abc(lambda p, noise: p + noise, 1, 3.0, **options).caveat
+
+
+@pytest.mark.parametrize(
+    ("simulator", "noise", "message"),
+    [
+        (lambda p, noise: [1, 2], None, r"The simulator raised .*shape \(2,\)"),
+        (lambda p, noise: np.nan, 1, "a distance is NaN"),
+        (lambda p, noise: np.random.default_rng().random(), 1, "The simulator differs between two calls"),
+        (lambda p, noise: np.inf, None, "simulations failed"),
+    ],
+)
+def test_faulty_simulators_are_named(simulator, noise, message):
+    with pytest.raises(HepnestError, match=message):
+        inference.abc(simulator, 1, 0.5, noise=noise, max_calls=2000, seed=0)
