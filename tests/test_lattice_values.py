@@ -211,6 +211,13 @@ def test_users_discrete_model_with_incommensurate_energies():
     assert np.trapezoid(p * actions, actions) == pytest.approx(z.mean_action(0.8), abs=0.5)
 
 
+@pytest.mark.parametrize("values", [range(20), (0, 0.01, 2, 2.01)], ids=["many", "two scales"])
+def test_users_discrete_model_whose_levels_span_a_wide_range(values):
+    z, x = run(LocalAction(6, bond=lambda a, b: (a - b) ** 2, values=values), 1.0), np.array(values)
+    exact = math.log(np.sum(np.linalg.eigvalsh(np.exp(-((x[:, None] - x) ** 2))) ** 6))
+    assert_matches(z, "log_z", 1.0, exact, 0.1)
+
+
 def test_users_continuous_model():
     z = run(LocalAction(6, bond=lambda a, b: -math.cos(a - b), interval=(0, 2 * math.pi)), 3.0, 0.03)
     beta = np.array([0, 1, 3.0])

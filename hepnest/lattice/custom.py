@@ -15,6 +15,7 @@ from hepnest.lattice.moves.walk import CUSTOM
 from hepnest.numerics.arrays import Array
 
 _N_PROBES = 65  # values across an interval, at which the terms are checked
+_N_FILLING = 4  # sites
 _N_MODES_IF_DISCRETE = 16  # their heat capacity vanishes in the cold, so ceilings stay close
 
 
@@ -50,11 +51,12 @@ class LocalAction(Model):
         width = float(np.ptp(self._range))
         probes = self._range[0] + width * (np.arange(_N_PROBES) + 0.5) / _N_PROBES if values is None else self._range
         sites, bonds = self._site(probes), self._bond(probes[:, None], probes)
-        if not (largest_change := np.ptp(sites) + 2 * self.n_axes * np.ptp(bonds)):
+        levels = sites + 2 * self.n_axes * np.vstack([bonds, bonds.T])  # of one site, among neighbours all alike
+        if not np.ptp(levels, axis=1).any():
             raise HepnestError("This action is the same for every configuration, so there is nothing to compute.")
         self.fingerprint = np.concatenate([sites, bonds.ravel()])
         # A normal variable added to a discrete action smooths its density of states, and is divided out exactly.
-        self._blur = 0.0 if values is None else float(largest_change) / 2
+        self._blur = 0.0 if values is None else _widest_gap(levels) / 2
         self._log_size = math.log(width if values is None else len(self._range))
         self.numbers = np.concatenate([[self._blur], self._range])
         self.first_step = width / 2
@@ -96,6 +98,13 @@ class LocalAction(Model):
     def thermodynamics(self, beta: float, of_height: Thermodynamics) -> Thermodynamics:
         log_z = of_height.log_z + self.volume * self._log_size - (beta * self._blur) ** 2 / 2
         return Thermodynamics(log_z, of_height.mean + beta * self._blur**2, of_height.variance - self._blur**2)
+
+
+def _widest_gap(levels: Array) -> float:
+    """In any row, among the gaps that a few sites' lower excitations would not fill."""
+    ordered = np.sort(levels, axis=1)
+    gaps = np.diff(ordered, axis=1)
+    return float(gaps[gaps >= _N_FILLING * (ordered[:, :-1] - ordered[:, :1])].max())
 
 
 def _numbers(name: str, given: Any) -> Array:
