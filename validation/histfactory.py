@@ -14,7 +14,7 @@ import numpy as np
 from scipy import optimize, stats
 
 from hepnest.significance.counts import Counts
-from hepnest.significance.fitting import deviance
+from hepnest.significance.fitting import deviance, try_fit
 from hepnest.significance.histfactory.discovery import workspace_p_value
 from hepnest.significance.histfactory.workspace import read_workspace
 from hepnest.significance.limits.upper import upper_limit
@@ -116,6 +116,22 @@ def against_scipy(n_workspaces, n_toys):
         print(f"| {events} | {len(gains):,} | {stuck:.2%} | {missed:.2%} | {np.max(gains):.2f} |")
 
 
+def against_scattered_starts(n_workspaces, n_toys):
+    """Our own fitter from three random places, which is fast enough to show rare misses."""
+    misses = []
+    for seed in range(n_workspaces):
+        rng = np.random.default_rng(seed)
+        experiment = read_workspace(random_workspace((0.5, 5, 50, 5000)[seed % 4], rng)).experiment
+        model, toys = experiment.model, plain_toys(experiment, experiment.null().means[0], n_toys, rng)
+        null, missed = experiment.at(0.0, toys), []
+        for fits, fixed in ((null, [0]), (experiment.best(toys, null.parameters), [])):
+            starts = np.where(model.bounds[:, 0] < 0, rng.normal(size=(3, *fits.parameters.shape)), fits.parameters)
+            lowest = np.min([try_fit(model, toys, start, fixed).deviance for start in starts], axis=0)
+            missed.append(fits.deviance > lowest + 0.01)
+        misses.append(np.mean(missed))
+    print(f"{np.mean(misses):.2%} of the fits miss a better optimum, and in the worst workspace {max(misses):.1%}")
+
+
 def exact_tail(spec):
     """A sum over all outcomes, for a workspace whose data are all counts."""
     experiment = read_workspace(spec).experiment
@@ -143,16 +159,33 @@ def against_exact_tails(n_seeds):
         )
 
 
+def plain_hits(spec, q0, n_toys, first=0):
+    experiment = read_workspace(spec).experiment
+    blocks = (plain_toys(experiment, experiment.null().means[0], 10_000, first + k) for k in range(n_toys // 10_000))
+    return sum(np.sum(experiment.q0(block) >= q0 - TIE) for block in blocks)
+
+
+def random_against_plain_toys(n_workspaces, n_toys):
+    pulls, ratios = [], []
+    for seed in range(n_workspaces):
+        spec = with_excess(random_workspace(0.5 * 10 ** (seed % 3), np.random.default_rng(seed)), 2.7)
+        p = workspace_p_value(spec, seed=seed, **QUIET)
+        share = plain_hits(spec, p.q0, n_toys, 1000 * (seed + 1)) / n_toys
+        pulls.append((p.value - share) / np.sqrt(p.error**2 + p.value / n_toys))
+        ratios.append(p.asymptotic.value / p.value)
+    print(
+        f"{n_workspaces} random workspaces: pulls {np.mean(pulls):.2f} ± {np.std(pulls):.2f}, "
+        f"from {min(pulls):.1f} to {max(pulls):.1f}. The asymptotic p is {min(ratios):.2f} to {max(ratios):.2f} of ours"
+    )
+
+
 def against_plain_toys(specs, n_toys, n_seeds):
     print(f"| Workspace | Asymptotic | {n_toys:,} plain toys | Mean of {n_seeds} seeds | Scatter over error |")
     for name, spec in specs.items():
         spec = with_excess(spec, 3)
         found = [workspace_p_value(spec, seed=seed, **QUIET) for seed in range(n_seeds)]
         values, errors = np.array([(p.value, p.error) for p in found]).T
-        experiment = read_workspace(spec).experiment
-        null = experiment.null().means[0]
-        blocks = (plain_toys(experiment, null, 10_000, seed) for seed in range(n_toys // 10_000))
-        hits = sum(np.sum(experiment.q0(block) >= found[0].q0 - TIE) for block in blocks)
+        hits = plain_hits(spec, found[0].q0, n_toys)
         print(
             f"| {name} | {found[0].asymptotic.value:.3g} | {hits / n_toys:.3g} ± {hits**0.5 / n_toys:.1g} "
             f"| {values.mean():.3g} ± {stats.sem(values):.1g} | {values.std(ddof=1) / errors.mean():.2f} |"
@@ -201,7 +234,7 @@ def limits_from_toys(specs, n_toys, n_seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["fits", "pyhf", "exact", "toys", "pyhf-toys", "limits"])
+    parser.add_argument("parts", nargs="*", default=["fits", "pyhf", "exact", "toys", "random", "pyhf-toys", "limits"])
     parser.add_argument("--folder", type=Path)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -215,12 +248,15 @@ def main():
     upper_limit(every_modifier(0.05), **QUIET), workspace_p_value(with_excess(every_modifier(), 4), **QUIET)  # warm up
     if "fits" in options.parts:
         against_scipy(25, 20)
+        against_scattered_starts(200, 200)
     if "pyhf" in options.parts:
         against_pyhf({"every modifier": every_modifier()} | sparse | public)
     if "exact" in options.parts:
         against_exact_tails(50)
     if "toys" in options.parts:
         against_plain_toys(sparse | public, 200_000, 10)
+    if "random" in options.parts:
+        random_against_plain_toys(60, 50_000)
     if "pyhf-toys" in options.parts:
         against_pyhf_toys(sparse["two bins, 2.6 events"], 1000)
     if "limits" in options.parts:
