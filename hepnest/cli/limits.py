@@ -70,8 +70,6 @@ def limit(
     options = given_options(given)
     if efficiency is not None and luminosity is None:
         raise HepnestError("--efficiency needs --luminosity.")
-    if {"shape", "signal"} <= options.keys():
-        raise HepnestError("Give --shape for a resonance or --signal for a template, but not both.")
     if "shape" in options and not options.keys() & {"width", "relative_width"}:
         raise HepnestError("--shape needs --width or --relative-width.")
 

@@ -79,8 +79,6 @@ def search(spectrum: str, picture: str | None, as_json: bool, **given: Any) -> N
     hepnest search dijets.csv --fit dijet --relative-width 0.03,0.15
     """
     options = given_options(given)
-    if {"shape", "signal"} <= options.keys():
-        raise HepnestError("Give --shape for a resonance or --signal for a template, but not both.")
     reading = take_reading_options(options)
 
     def compute() -> Any:

@@ -45,7 +45,10 @@ resonance_options = all_of(
 
 
 def given_options(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value not in (None, ())}
+    given = {name: value for name, value in options.items() if value not in (None, ())}
+    if {"shape", "signal"} <= given.keys():
+        raise HepnestError("Give --shape for a resonance or --signal for a template, but not both.")
+    return given
 
 
 def take_reading_options(options: dict[str, Any]) -> dict[str, Any]:

@@ -85,15 +85,18 @@ class PValue:
         return self.value
 
     def __str__(self) -> str:
-        less, more = ("< ", "over ") if self.is_bound else ("= ", "")
-        sigma = f" ({more}{self.significance:.2f}σ)" if self.value < 0.5 else ""
-        return f"p {less}{self._digits()}{sigma}"
+        return f"{self._brief()} [CAUTION: {self.caveat}]" if self.caveat else self._brief()
 
     def __repr__(self) -> str:
         if not self.n_calls:
             return f"{self} [{self.method}]"
         verdict = f"CAUTION: {self.caveat}" if self.caveat else "checks passed"
-        return f"{self} [{verdict}; {self.method}, {self.n_calls:,} calls, seed {self.seed}]"
+        return f"{self._brief()} [{verdict}; {self.method}, {self.n_calls:,} calls, seed {self.seed}]"
+
+    def _brief(self) -> str:
+        less, more = ("< ", "over ") if self.is_bound else ("= ", "")
+        sigma = f" ({more}{self.significance:.2f}σ)" if self.value < 0.5 else ""
+        return f"p {less}{self._digits()}{sigma}"
 
     def _digits(self) -> str:
         has_error = self.log_error and not self.is_bound
