@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from hepnest.numerics.streams import stream
 from hepnest.sampling.mixture import Mixture
 from hepnest.sampling.weighted import normalised
 
-_BLOCK = 500  # draws that share a random stream
+_BLOCK = 250  # draws that share a random stream
 _GROWTH = 0.5  # a round's draws, over all before it
 _MOST_PER_HIT = 200  # simulations, in a run without a tolerance
 
@@ -36,48 +36,66 @@ class Hits:
         return log_total, math.sqrt(np.sum(shares**2) * max(1 - math.exp(log_total), 0))
 
 
+@dataclass
+class _Half:
+    """A point's weight is its prior over its total: the sum of the densities of all rounds that would have kept it."""
+
+    cube: Array
+    log_l: Array = field(default_factory=lambda: np.empty(0))
+    totals: Array = field(default_factory=lambda: np.empty(0))
+    rounds: list[tuple[Mixture, int]] = field(default_factory=list)
+
+    def add(self, cube: Array, log_l: Array, density: Mixture, n_drawn: int, level: float) -> None:
+        before = sum((n * earlier.evaluate(cube) for earlier, n in self.rounds), np.zeros(len(cube)))
+        self.cube, self.log_l = np.vstack([self.cube, cube]), np.append(self.log_l, log_l)
+        self.totals, rows = np.append(self.totals, before), self.log_l >= level
+        self.totals[rows] += n_drawn * density.evaluate(self.cube[rows])
+        self.rounds.append((density, n_drawn))
+
+    def proposal(self, level: float) -> Mixture:
+        """The root of the posterior. Draws from the posterior itself would hit too seldom in its tails."""
+        blank, hits = Mixture(self.cube.shape[1]), self.cube[self.log_l >= level]
+        log_weights = -np.log(self.totals[self.log_l >= level])
+        posterior = blank.fit(hits, normalised(log_weights)[0])
+        return blank.fit(hits, normalised(log_weights - posterior.log_density(hits) / 2)[0])
+
+
 def resimulated(simulate: Simulate, n_dim: int, goal: Goal, seed: int, runner: Runner) -> Hits:
     """Each round draws from a fit to the closest simulations so far, and keeps those that come as close.
 
-    A point's weight is its prior over the sum of the densities of all rounds that would have kept it.
+    Each half of the blocks draws from a fit to the other's. A fit to a point lowers its weight, most of all in a tail.
     """
-    rounds: list[tuple[Mixture, int]] = []
-    density, level, n_drawn, n_calls = Mixture(n_dim), -np.inf, 0, 0
-    cube, log_l, totals = np.empty((0, n_dim)), np.empty(0), np.empty(0)
+    halves, densities = [_Half(np.empty((0, n_dim))) for _ in range(2)], [Mixture(n_dim)] * 2
+    level, n_drawn, n_calls = -np.inf, 0, 0
     with runner.progress("Simulating", 1.0) as show:
         while True:
-            n_blocks = math.ceil(min(max(goal.n_live, _GROWTH * n_drawn), goal.max_calls - n_calls) / _BLOCK)
-            block = functools.partial(_block, simulate, density, level, seed)
-            with runner.results(block, range(n_drawn // _BLOCK, n_drawn // _BLOCK + n_blocks)) as blocks:
+            n_wanted = min(max(goal.n_live, _GROWTH * n_drawn), goal.max_calls - n_calls)
+            n = 2 * _BLOCK * math.ceil(n_wanted / (2 * _BLOCK))
+            block = functools.partial(_block, simulate, densities, level, seed)
+            with runner.results(block, range(n_drawn // _BLOCK, (n_drawn + n) // _BLOCK)) as blocks:
                 points, values, counts = zip(*blocks, strict=True)
-            new, new_log_l = np.concatenate(points), np.concatenate(values)
-            before = sum((n * q.evaluate(new) for q, n in rounds), np.zeros(len(new)))
-            cube, log_l, totals = np.vstack([cube, new]), np.append(log_l, new_log_l), np.append(totals, before)
-            totals[log_l >= level] += n_blocks * _BLOCK * density.evaluate(cube[log_l >= level])
-            rounds.append((density, n_blocks * _BLOCK))
-            n_drawn, n_calls = n_drawn + n_blocks * _BLOCK, n_calls + sum(counts)
+            for k, half in enumerate(halves):
+                half.add(np.concatenate(points[k::2]), np.concatenate(values[k::2]), densities[k], n, level)
+            n_drawn, n_calls = n_drawn + n, n_calls + sum(counts)
+            log_l, totals = np.hstack([(half.log_l, half.totals) for half in halves])
             if len(log_l) >= goal.n_live:
                 level = np.sort(log_l)[-goal.n_live]
-            weights, log_acceptance = normalised(-np.log(totals[log_l >= level]))
+            log_acceptance = normalised(-np.log(totals[log_l >= level]))[1]
             if n_calls >= goal.max_calls or _is_reached(goal, level, log_acceptance, n_calls):
                 break
             if level > -np.inf:
                 show(goal.share_done(log_acceptance))
-                density = _proposal(cube[log_l >= level], weights)
+                densities = [half.proposal(level) for half in reversed(halves)]
     if not len(order := np.argsort(log_l, kind="stable")):
         raise EmptyRegionError(f"All of {n_calls:,} simulations failed, or were infinitely far from the data.")
-    return Hits(log_l[order], cube[order], -np.log(totals[order]), n_calls)
+    return Hits(log_l[order], np.vstack([half.cube for half in halves])[order], -np.log(totals[order]), n_calls)
 
 
-def _proposal(hits: Array, weights: Array) -> Mixture:
-    """The root of the posterior. Draws from the posterior itself would hit too seldom in its tails."""
-    blank = Mixture(hits.shape[1])
-    return blank.fit(hits, normalised(np.log(weights) - blank.fit(hits, weights).log_density(hits) / 2)[0])
-
-
-def _block(simulate: Simulate, density: Mixture, level: float, seed: int, index: int) -> tuple[Array, Array, int]:
+def _block(
+    simulate: Simulate, densities: list[Mixture], level: float, seed: int, index: int
+) -> tuple[Array, Array, int]:
     rng = stream(seed, "simulator", index)
-    log_l = simulate(cube := density.sample(_BLOCK, rng), rng)
+    log_l = simulate(cube := densities[index % 2].sample(_BLOCK, rng), rng)
     is_kept = (log_l >= level) & (log_l > -np.inf)
     return cube[is_kept], log_l[is_kept], len(cube)
 

@@ -60,9 +60,11 @@ class Abc(Posterior):
 
     @property
     def n_eff(self) -> float:
-        """Allowing for points that descend from one another."""
+        """Allowing for points that descend from one another, and for heavy ones in the tails."""
         levels, kin = self._simulations.kinship.T
-        return float(super().n_eff / kin[levels <= -self.tolerance][-1])
+        squares = (self.points - self.mean) ** 2 + 1e-200
+        for_means = self.weights @ squares / (self.weights**2 @ squares)
+        return float(min(super().n_eff, *for_means) / kin[levels <= -self.tolerance][-1])
 
     @property
     def caveat(self) -> str:
