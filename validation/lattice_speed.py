@@ -81,6 +81,7 @@ def potts():
 
 def volume():
     """At an atol that grows with the side, so that the error for each site falls."""
+    print("| Model | Error | Seconds | s × error² | The same over V², in ns |")
     for make, beta, sides in ((Ising, BETA_C, (16, 32, 64)), (lambda s: Gauge(s, "SU2"), 4.0, (8, 16, 32, 64))):
         for side in sides:
             _, error, seconds = ours(model := make((side, side)), beta, (side / 64) ** 1.5 / 4, 1)
