@@ -141,10 +141,10 @@ class SubprocessIntegrand:
                 return 1.0
             return self._luminosity.of_chosen(partons, found.flavours, pdf, k * found.mu_f) / found.densities
 
-        ratios = np.empty((len(points), len(setup.variations)))
-        for column, (_, mu_r, mu_f, pdf) in zip(ratios.T, setup.variations, strict=True):
-            np.multiply(coupling(mu_r, pdf), densities(mu_f, pdf), out=column)
-        return ratios
+        ratios = np.empty((len(setup.variations), len(points)))
+        for row, (_, mu_r, mu_f, pdf) in enumerate(setup.variations):
+            ratios[row] = coupling(mu_r, pdf) * densities(mu_f, pdf)
+        return ratios.T
 
     def _bias_at(self, momenta: Array) -> Array | float:
         return self._bias(momenta) if self._is_biased and self._bias else 1.0
