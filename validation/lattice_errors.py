@@ -85,7 +85,7 @@ def potts():
 
 
 def metropolis():
-    for colours, betas, n_sweeps in ((2, (1.5, 2.3), 750), (3, (4.0, 5.9), 750)):
+    for colours, betas, n_sweeps in ((2, (1.5, 2.3), 3000), (3, (4.0, 5.9), 3000)):
         z = partition_function(Gauge((4,) * 4, f"SU{colours}"), max(betas), 0.5, seed=1, threads=1)
         for beta in betas:
             plain = "{:.5f} ± {:.5f}".format(*peers.gauge_metropolis((4,) * 4, colours, beta, n_sweeps, seed=1))
