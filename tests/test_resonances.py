@@ -10,6 +10,7 @@ from significance_problems import DIJETS, EDGES, NEAR_THREE_SIGMA, SPECTRA, TAIL
 from hepnest import Spectrum, resonance_search
 from hepnest.cli.main import main
 from hepnest.significance.resonances.statistic import Discovery
+from hepnest.significance.search import Search
 
 needs_data = pytest.mark.skipif(not SPECTRA.is_dir(), reason="needs the public data")
 BUMPY = with_bump(DIJETS, slice(12, 15), 3)
@@ -99,3 +100,12 @@ def test_the_command(tmp_path):
     assert EDGES[12] < found["mass"] < EDGES[15]
     assert min(found["p0"]) == pytest.approx(found["asymptotic_p"]["value"])
     assert picture.stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("b", [1e-3, 30, 1e14])
+def test_the_estimate_of_q0_is_exact_for_a_fixed_background(b):
+    counts = np.ceil(b + np.arange(11) * np.sqrt(b))
+    discovery = Discovery(Search.of(counts[:1], [b], signal=[1]))
+    excess = counts - b
+    exact = 2 * (counts * np.log1p(excess / b) - excess)
+    assert discovery.estimates(counts[:, None]).q0[:, 0] == pytest.approx(exact, abs=1e-4)

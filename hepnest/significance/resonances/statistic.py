@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hepnest.numerics.arrays import Array, Floats1, Floats2, Ints1, floats, integers
-from hepnest.numerics.jit import kernel
+from hepnest.numerics.elementary import log
+from hepnest.numerics.jit import inline, kernel
+from hepnest.numerics.memory import load, read_column, store, workspace, write_column
 from hepnest.numerics.runner import check_cancelled
+from hepnest.numerics.simd import LANES, Pack, any_lane, maximum, splat, where
 from hepnest.significance.fitting import Fit, fit
 from hepnest.significance.job import Job
 from hepnest.significance.results import PValue
@@ -37,7 +40,7 @@ class Discovery:
     search: Search
 
     def __call__(self, states: Array) -> Array:
-        step = 1 + _SHARES_PER_CALL // self._shares.nnz
+        step = LANES * (1 + _SHARES_PER_CALL // self._shares.nnz // LANES)
         return np.concatenate([self._best(states[first : first + step]) for first in range(0, len(states), step)])
 
     def estimates(self, states: Array) -> Estimates:
@@ -45,9 +48,8 @@ class Discovery:
         check_cancelled()
         background, shares = self.search.background.refit(states), self._shares
         q0, yields = np.zeros((2, len(states), shares.shape[0]))
-        _profile(
-            floats(states), background.means, integers(shares.indptr), integers(shares.indices), shares.data, q0, yields
-        )
+        signals = integers(shares.indptr), integers(shares.indices), shares.data
+        _profile(floats(states), background.means, *signals, q0, yields, *(workspace(states.shape[1]) for _ in "nb"))
         return Estimates(q0 / self._kept**2, yields, background)
 
     def fitted(self, states: Array, estimates: Estimates, signals: Array) -> tuple[Array, Fit]:
@@ -106,26 +108,42 @@ class Discovery:
 
 @kernel
 def _profile(
-    counts: Floats2, means: Floats2, starts: Ints1, bins: Ints1, shares: Floats1, q0: Floats2, yields: Floats2
-) -> None:
-    for toy in range(len(counts)):
-        n, b = counts[toy], means[toy]
+    counts: Floats2, means: Floats2, starts: Ints1, bins: Ints1, shares: Floats1, q0: Floats2, yields: Floats2,
+    n: Floats1, b: Floats1,
+) -> None:  # fmt: skip
+    """A pack of toys at a time. `n` and `b` are room for their counts and backgrounds."""
+    for toy in range(0, len(counts), LANES):
+        for k in range(counts.shape[1]):
+            store(n, k, read_column(counts, toy, k))
+            store(b, k, read_column(means, toy, k) + 1e-100)
         for signal in range(len(starts) - 1):
-            entries, s = range(starts[signal], starts[signal + 1]), 0.0
-            total = shares[starts[signal] : starts[signal + 1]].sum()
-            for _ in range(100):
-                pull, curvature = 0.0, 0.0
-                for k in entries:
-                    ratio = shares[k] / (b[bins[k]] + s * shares[k] + 1e-100)
-                    pull, curvature = pull + n[bins[k]] * ratio, curvature + n[bins[k]] * ratio * ratio
-                if not pull > total:
-                    break
-                # Newton's method on 1/pull, which is nearly straight, and never overshoots.
-                s += (pull - total) * pull / (total * curvature)
-                if (pull - total) ** 2 < 1e-5 * curvature:
-                    break
-            if s:
-                gain = -s * total
-                for k in entries:
-                    gain += n[bins[k]] * math.log1p(s * shares[k] / (b[bins[k]] + 1e-100))
-                q0[toy, signal], yields[toy, signal] = 2 * max(gain, 0.0), s
+            entries = slice(starts[signal], starts[signal + 1])
+            own_bins, own_shares = bins[entries], shares[entries]
+            s = _best_yield(n, b, own_bins, own_shares)
+            gain = -s * own_shares.sum()
+            for k in range(len(own_bins) if any_lane(s > 0.0) else 0):
+                rise = s * own_shares[k] / load(b, own_bins[k])
+                ratio = 1.0 + rise  # what this rounds away matters at large counts, and is added back
+                gain += load(n, own_bins[k]) * (log(ratio) + where(rise < 1e-3, rise - (ratio - 1.0), 0.0))
+            write_column(q0, toy, signal, 2.0 * maximum(gain, 0.0))
+            write_column(yields, toy, signal, s)
+
+
+@inline
+def _best_yield(n: Array, b: Array, bins: Array, shares: Array) -> Pack:
+    """Newton's method on 1/pull, which is nearly straight, and never overshoots."""
+    s, total = splat(0.0), shares.sum()
+    is_moving = s == 0.0
+    for _ in range(100):
+        pull, curvature = splat(0.0), splat(0.0)
+        for k in range(len(bins)):
+            ratio = shares[k] / (load(b, bins[k]) + s * shares[k])
+            term = load(n, bins[k]) * ratio
+            pull, curvature = pull + term, curvature + term * ratio
+        excess = pull - total
+        is_moving &= excess > 0.0
+        s += where(is_moving, excess * pull / (total * curvature), 0.0)
+        is_moving &= excess * excess >= 1e-5 * curvature
+        if not any_lane(is_moving):
+            break
+    return s
