@@ -219,3 +219,21 @@ def test_the_command(tmp_path):
     assert picture.stat().st_size > 10_000
     assert len(hunt.plot_windows().get_axes()[0].collections[0].get_segments()) == 5
     assert "dijet fitted" in CliRunner().invoke(main, f"bumphunt {table} --fit dijet").stdout
+
+
+def test_a_vast_excess_over_a_fixed_background_is_a_bound_at_once():
+    hunt = bump_hunt([10, 10**9, 10], [10] * 3, widths=1)
+    assert hunt.global_p.is_bound
+    assert hunt.global_p.log_value - hunt.local_p.log_value == pytest.approx(math.log(3), abs=1e-4)
+
+
+def test_an_open_bin_is_null_in_json():
+    edges = [0, 1, 2, np.inf]
+    for observed in ([10, 10, 20], {"a": [10, 10, 20], "b": [10, 10, 15]}):
+        text = json.dumps(bump_hunt(observed, [10] * 3, edges=edges, seed=1).as_dict(), allow_nan=False)
+        assert "[2.0, null]" in text
+
+
+def test_an_injected_signal_may_leave_a_channel_out():
+    hunt = bump_hunt({"a": [10, 12, 9], "b": [5, 4, 6]}, {"a": 10, "b": 5}, seed=1)
+    assert 5 < hunt.inject({"a": [0, 1, 0], "b": [0, 0, 0]}, sigma=0.3).n_events < 1000

@@ -82,3 +82,23 @@ def test_a_failing_statistic_is_never_dropped(failure, message):
 def test_a_value_out_of_reach_is_refused():
     with pytest.raises(ValueError, match="did not reach"):
         hepnest.p_value(lambda x: np.minimum(x[:, 0], 2), NORMAL, 3, vectorized=True, seed=8)
+
+
+def test_steps_catch_up_with_many_narrow_modes():
+    def ripples(x):
+        return np.sin(50 * x).sum(axis=1)
+
+    p = hepnest.p_value(ripples, NORMAL * 2, 2 - 1e-5, vectorized=True, seed=1)
+    assert abs(pull(p, math.log(1e-5 / (2 * math.pi)))) < 4
+
+
+@pytest.mark.parametrize(("kind", "count", "observed"), [(np.float32, 7, 0.7), (float, 3, np.float32(0.3))])
+def test_ties_count_in_single_precision(kind, count, observed):
+    p = hepnest.p_value(lambda n: (n[:, 0] / 10).astype(kind), [stats.poisson(0.1)], observed, vectorized=True, seed=1)
+    assert abs(pull(p, stats.poisson.logsf(count - 1, 0.1))) < 4
+
+
+@pytest.mark.parametrize("null", [stats.poisson(6), stats.poisson([1, 2, 3]), stats.poisson(mu=[2, 4], loc=0)])
+def test_one_distribution_stands_for_a_list(null):
+    p = hepnest.p_value(lambda n: n.sum(axis=1), null, 20, vectorized=True, seed=1)
+    assert abs(pull(p, stats.poisson.logsf(19, 6))) < 4

@@ -9,6 +9,7 @@ from numba.extending import is_jitted
 
 from hepnest.errors import HepnestError, finite_number
 from hepnest.numerics.arrays import Array
+from hepnest.sampling.distributions import is_distribution
 from hepnest.sampling.priors import as_prior
 from hepnest.sampling.user_functions import Batched, batched
 from hepnest.significance.draws import Tally, thresholds_among
@@ -42,7 +43,7 @@ def p_value(
     of the unit cube with `n_dim`. A statistic that is not compiled runs on several threads only if they are asked for.
     """
     job = Job.of(rtol, seed, 1 if threads is None and not is_jitted(statistic) else threads, progress, executor)
-    normals = Normals.of(as_prior(null, n_dim, vectorized))
+    normals = Normals.of(as_prior(_listed(null), n_dim, vectorized))
     checked = functools.partial(_values, batched(statistic, vectorized, "The statistic"), normals.data)
     problem, toys = by_toys(checked, normals, finite_number("observed", observed), job)
     if toys.method == "toys":
@@ -57,6 +58,15 @@ def p_value(
         if is_sound:
             return p_value_of(_joined(pilots, tally, problem), problem, job, "importance sampling", n_calls)
     return by_runs(problem, normals.jumped, pilots, job, n_calls)
+
+
+def _listed(null: Any) -> Any:
+    """One distribution stands for a list, with an entry for each of its parameters' values."""
+    if not hasattr(null, "dist"):
+        return [null] if is_distribution(null) else null
+    n_places, names = len(null.args), list(null.kwds)
+    entries = np.broadcast(0, *null.args, *null.kwds.values())
+    return [null.dist(*values[:n_places], **dict(zip(names, values[n_places:], strict=True))) for _, *values in entries]
 
 
 def _joined(runs: list[Run], tally: Tally, problem: Problem) -> Curve:

@@ -159,7 +159,7 @@ class Background:
         n_free = len(guess) - (len(data) - model.n_counts)
         if n_free and n_free >= (n_filled := np.count_nonzero(data[: model.n_counts])):
             raise HepnestError(
-                f"The fit ({name}) has {n_free} free parameters, so it needs more bins with events than {n_filled}."
+                f"The fit ({name}) needs more bins with events than its free parameters: {n_free + 1}, not {n_filled}."
             )
         best = fit(model, data[None], guess)
         return cls(name, model, data, best.parameters[0], best.means[0])
@@ -182,7 +182,9 @@ class Background:
     def __str__(self) -> str:
         n_constrained = len(self.data) - self.model.n_counts
         parts = [] if self.name == "none" else [f"{self.name} fitted"]
-        parts += [f"{n_constrained} uncertainties fitted"] * bool(n_constrained)
+        parts += [f"{n_constrained} {'uncertainty' if n_constrained == 1 else 'uncertainties'} fitted"] * bool(
+            n_constrained
+        )
         return ", ".join(parts) or "fixed"
 
 

@@ -48,7 +48,8 @@ class Problem:
         finite = typical[np.isfinite(typical)]
         spread = float(np.ptp(finite)) if len(finite) else 0.0
         scale = min(abs(observed) or spread or 1.0, 1e4 * spread or np.inf)
-        return cls(statistic, null, observed, max(1e-9 * scale, 1e-15 * abs(observed)))
+        rounding = 3e-7 if _are_single(finite) or _are_single(np.array([observed])) else 1e-9
+        return cls(statistic, null, observed, max(rounding * scale, 1e-15 * abs(observed)))
 
     @property
     def level(self) -> float:
@@ -59,3 +60,9 @@ class Problem:
         chi2 = self.null.chi2(states)
         remoteness = chi2 / (chi2 + self.null.n_dim + 100)
         return np.minimum(self.statistic(states), 1e300) + 0.5 * self.tolerance * remoteness
+
+
+def _are_single(values: Array) -> bool:
+    """Whether they were rounded to float32: none has more than its 24 bits, and some fraction uses over 16."""
+    mantissas = np.frexp(values)[0]
+    return not np.any(mantissas * 2**24 % 1) and bool(np.any((mantissas * 2**16 % 1 > 0) & (values % 1 > 0)))

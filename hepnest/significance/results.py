@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from hepnest.errors import HepnestError
 from hepnest.numerics.arrays import Array
 from hepnest.sampling.estimate import with_error
+from hepnest.significance.binned import numbers
 
 
 class Curve(NamedTuple):
@@ -61,10 +62,10 @@ class PValue:
 
     def survival(self, threshold: ArrayLike) -> Any:
         """P(statistic ≥ threshold), for any threshold up to the observed value."""
-        thresholds, log_p, _ = self._curve()
-        if np.asarray(threshold).max() > thresholds[-1]:
+        (thresholds, log_p, _), asked = self._curve(), numbers("threshold", threshold)
+        if np.any(asked > thresholds[-1]):
             raise HepnestError(f"This run reached a statistic of {thresholds[-1]:.6g}, and no further.")
-        return np.exp(np.interp(np.asarray(threshold), thresholds, log_p, left=0.0))
+        return np.exp(np.interp(asked, thresholds, log_p, left=0.0))
 
     def plot(self, output: str | os.PathLike | None = None) -> Any:
         """The statistic's tail."""
@@ -78,8 +79,7 @@ class PValue:
 
     def as_dict(self) -> dict[str, Any]:
         names = ("value", "error", "log_value", "log_error", "significance", "n_calls", "seed", "method")
-        values = {name: getattr(self, name) for name in (*names, "is_bound", "caveat")}
-        return values | ({} if self.log_value else {"significance": None})  # JSON has no −∞
+        return {name: for_json(getattr(self, name)) for name in (*names, "is_bound", "caveat")}
 
     def __float__(self) -> float:
         return self.value
@@ -110,6 +110,14 @@ class PValue:
         if self.curve is None:
             raise HepnestError(f"This p-value is {self.method}: no distribution was sampled for it.")
         return self.curve
+
+
+def for_json(value: Any) -> Any:
+    """Lists for arrays, and None for infinity."""
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    if isinstance(value, list | tuple):
+        return [for_json(each) for each in value]
+    return None if value in (np.inf, -np.inf) else value
 
 
 def significance_of(log_p: ArrayLike) -> Any:

@@ -17,7 +17,7 @@ from hepnest.significance.results import Curve
 
 MAX_NATS = 700  # of compression, or 37σ
 _STALLED_NATS = 120
-_ACCEPTANCE = 0.35
+_ACCEPTANCE, _STUCK = 0.35, 0.1
 
 
 class Run(NamedTuple):
@@ -82,9 +82,10 @@ class _Stop:
         if run.live_log_l[-1] > self._best + problem.tolerance:
             self._best, self._risen_at = run.live_log_l[-1], run.log_volume
         if run.log_volume < max(self._risen_at - _STALLED_NATS, -MAX_NATS):
+            largest = problem.statistic(run.live_states[-1:])[0]  # a score also holds what breaks ties
             raise HepnestError(
                 f"The statistic did not reach the observed {problem.observed:.6g}. The largest value was "
-                f"{self._best:.6g}, in the most extreme {math.exp(run.log_volume):.0e} of the null that was found."
+                f"{largest:.6g}, in the most extreme {math.exp(run.log_volume):.0e} of the null that was found."
             )
         return reached(problem.level)(run)
 
@@ -127,4 +128,6 @@ class _Steps:
 
 
 def _change(rates: list[float]) -> float:
-    return math.exp(1.5 * (np.mean(rates) - _ACCEPTANCE)) if rates else 1.0
+    """Steps that nearly all fail shrink faster. The region shrinks too, and they would otherwise never catch up."""
+    rate = float(np.mean(rates)) if rates else _ACCEPTANCE
+    return math.exp(1.5 * (rate - _ACCEPTANCE)) * min(0.2 + 0.8 * rate / _STUCK, 1)

@@ -14,6 +14,7 @@ from hepnest.numerics.streams import stream
 from hepnest.plot import bayesian
 from hepnest.sampling.estimate import with_error
 from hepnest.sampling.priors import column_of
+from hepnest.significance.results import for_json
 from hepnest.significance.spectrum import Spectrum
 from hepnest.storage.pictures import picture_writer
 
@@ -97,7 +98,7 @@ class BayesianHunt:
         """For JSON, which has no infinity: a Bayes factor beyond 1e304 is None."""
         numbers = ("log_bayes_factor", "log_bayes_factor_error", "bayes_factor", "bayes_factor_error")
         return {
-            **{name: value if math.isfinite(value := getattr(self, name)) else None for name in numbers},
+            **{name: for_json(getattr(self, name)) for name in numbers},
             **{name: self._credible(name)._asdict() for name in NAMES},
             "mass_intervals": self.smallest_intervals("mass"),
             "models": {name: odds._asdict() for name, odds in self.models.items()},

@@ -12,7 +12,7 @@ from hepnest.numerics.arrays import Array
 from hepnest.numerics.streams import stream
 from hepnest.significance.bumps.statistic import BumpStatistic
 from hepnest.significance.job import Job
-from hepnest.significance.results import Curve, log_p_of, significance_of
+from hepnest.significance.results import Curve, for_json, log_p_of, significance_of
 from hepnest.significance.tail import MOST_SIGMAS
 
 _QUANTILES = 0.1587, 0.5, 0.8413
@@ -40,7 +40,7 @@ class Injection:
             return write(figure)
 
     def as_dict(self) -> dict[str, Any]:
-        return {name: np.asarray(value).tolist() for name, value in vars(self).items()}
+        return {name: for_json(value) for name, value in vars(self).items()}
 
     def __repr__(self) -> str:
         return (

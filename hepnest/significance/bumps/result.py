@@ -18,7 +18,7 @@ from hepnest.significance.goodness import misfit_caveat
 from hepnest.significance.hypotheses import signal_yields
 from hepnest.significance.job import Job
 from hepnest.significance.poisson import signed_sigmas
-from hepnest.significance.results import PValue
+from hepnest.significance.results import PValue, for_json
 
 _GOODNESS_TOYS = 200
 
@@ -57,7 +57,7 @@ class Bump:
 
     def as_dict(self) -> dict[str, Any]:
         names = ("window", "mass_range", "n_observed", "n_background")
-        return {name: getattr(self, name) for name in names} | {"local_p": self.local_p.as_dict()}
+        return {name: for_json(getattr(self, name)) for name in names} | {"local_p": self.local_p.as_dict()}
 
     def __repr__(self) -> str:
         kind = "Excess" if self.channel.windows.sign > 0 else "Deficit"
@@ -158,7 +158,8 @@ class BumpHunt:
 
     def as_dict(self) -> dict[str, Any]:
         bumps = {name: bump.as_dict() for name, bump in self.channels.items()}
-        found = bumps.get(None) or {"window": self.window, "mass_range": self.mass_range, "channels": bumps}
+        places = {key: {name: bump[key] for name, bump in bumps.items()} for key in ("window", "mass_range")}
+        found = bumps.get(None) or places | {"channels": bumps}
         p_values = {"local_p": self.local_p.as_dict(), "global_p": self.global_p.as_dict()}
         return (
             found

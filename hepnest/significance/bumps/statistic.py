@@ -14,6 +14,8 @@ from hepnest.significance.results import PValue, log_p_of, significance_of
 from hepnest.significance.tail import MOST_SIGMAS, tail_probability
 from hepnest.significance.tilts import Independent
 
+_DEEPEST = 5000.0  # −ln of a local 100σ, beyond which the rungs of a tilt lie too far apart
+
 
 @dataclass(frozen=True)
 class SideBySide:
@@ -75,6 +77,9 @@ class BumpStatistic:
     def global_p(self, value: float, job: Job) -> PValue:
         first, is_alone = self.channels[0], len(self.channels) == 1
         is_plain = is_alone and first.is_fixed  # then each way into the tail is near a tilt, and no audit is needed
+        if is_plain and value > _DEEPEST:
+            log_bound = math.log(first.windows.n_windows) - value
+            return PValue(log_value=log_bound, method="the local p times the windows", observed=value, is_bound=True)
         level = value if is_plain else min(value, -float(log_p_of(MOST_SIGMAS)))
         sigmas = max(float(significance_of(-level)), 1.0)
 

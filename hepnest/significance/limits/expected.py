@@ -19,11 +19,11 @@ from hepnest.significance.limits.signals import (
     check_method,
     method_name,
     needs_toys,
-    plain,
     signals_of,
     spread_rows,
 )
 from hepnest.significance.profile import TIE, Experiment
+from hepnest.significance.results import for_json
 from hepnest.significance.tail import MOST_SIGMAS
 
 _BLOCK, _N_BLOCKS = 250, 16  # toys with a signal, for the median
@@ -47,7 +47,7 @@ class ExpectedSignificance:
         return method_name(self.by_toys)
 
     def as_dict(self) -> dict[str, Any]:
-        return {name: plain(value) for name, value in vars(self).items()} | {"method": self.method}
+        return {name: for_json(value) for name, value in vars(self).items()} | {"method": self.method}
 
     def __float__(self) -> float:
         return float(self.significance)

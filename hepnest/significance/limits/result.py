@@ -9,7 +9,8 @@ import numpy as np
 from hepnest.errors import HepnestError, positive_number
 from hepnest.numerics.arrays import Array
 from hepnest.significance.binned import numbers
-from hepnest.significance.limits.signals import EVENTS, STRENGTH, method_name, plain, spread_rows
+from hepnest.significance.limits.signals import EVENTS, STRENGTH, method_name, spread_rows
+from hepnest.significance.results import for_json
 
 CROSS_SECTION = "σ × BR [pb]"
 
@@ -101,7 +102,7 @@ class UpperLimit:
     def as_dict(self) -> dict[str, Any]:
         names = ("observed", "error", "expected", "bands", "asymptotic", "asymptotic_bands", "cl", "quantity")
         more = ("method", "by_toys", "masses", "widths", "n_toys", "seed", "notes")
-        return {name: plain(getattr(self, name)) for name in names + more}
+        return {name: for_json(getattr(self, name)) for name in names + more}
 
     def __repr__(self) -> str:
         toys = f", {self.n_toys:,} toys, seed {self.seed}" if self.n_toys else ""

@@ -119,14 +119,6 @@ def method_name(by_toys: Array) -> str:
     return "toys" if np.all(by_toys) else "mixed" if np.any(by_toys) else "asymptotic"
 
 
-def plain(value: Any) -> Any:
-    """As JSON takes it, with null for infinity."""
-    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
-    if isinstance(value, list | tuple):
-        return [plain(each) for each in value]
-    return None if value in (np.inf, -np.inf) else value
-
-
 def spread_rows(headings: tuple[str, ...], table: Array) -> list[str]:
     """The lines of a table, thinned evenly if it is long."""
     shown = np.unique(np.linspace(0, len(table) - 1, _SHOWN_ROWS).round().astype(int))
