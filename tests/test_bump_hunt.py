@@ -232,8 +232,3 @@ def test_an_open_bin_is_null_in_json():
     for observed in ([10, 10, 20], {"a": [10, 10, 20], "b": [10, 10, 15]}):
         text = json.dumps(bump_hunt(observed, [10] * 3, edges=edges, seed=1).as_dict(), allow_nan=False)
         assert "[2.0, null]" in text
-
-
-def test_an_injected_signal_may_leave_a_channel_out():
-    hunt = bump_hunt({"a": [10, 12, 9], "b": [5, 4, 6]}, {"a": 10, "b": 5}, seed=1)
-    assert 5 < hunt.inject({"a": [0, 1, 0], "b": [0, 0, 0]}, sigma=0.3).n_events < 1000

@@ -182,9 +182,8 @@ class Background:
     def __str__(self) -> str:
         n_constrained = len(self.data) - self.model.n_counts
         parts = [] if self.name == "none" else [f"{self.name} fitted"]
-        parts += [f"{n_constrained} {'uncertainty' if n_constrained == 1 else 'uncertainties'} fitted"] * bool(
-            n_constrained
-        )
+        if n_constrained:
+            parts.append(f"{n_constrained} {'uncertainty' if n_constrained == 1 else 'uncertainties'} fitted")
         return ", ".join(parts) or "fixed"
 
 
