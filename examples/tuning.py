@@ -16,8 +16,9 @@ def spectrum(mass, alpha_s, n_events, rng):
 
 
 def scanned(rng):
-    points = stats.qmc.scale(stats.qmc.LatinHypercube(2, seed=rng).random(24), [162, 0.10], [183, 0.135])
-    return inference.Surrogate(points, [{MASS: spectrum(*point, 40_000, rng)} for point in points], names=["MT", "aS"])
+    points = stats.qmc.scale(stats.qmc.LatinHypercube(2, seed=rng).random(12), [162, 0.10], [183, 0.135])
+    histograms = [{MASS: spectrum(*point, 40_000, rng)} for point in points]
+    return inference.Surrogate(points, histograms, names=["MT", "aS"], degree=2)
 
 
 def measured(mass, alpha_s, rng, n_events=10_000):
