@@ -101,3 +101,8 @@ def test_a_tolerance_out_of_reach_is_reported():
 def test_faulty_simulators_are_named(simulator, noise, message):
     with pytest.raises(HepnestError, match=message):
         inference.abc(simulator, 1, 0.5, noise=noise, max_calls=2000, seed=0)
+
+
+def test_noise_that_a_whole_batch_shares_is_refused():
+    with pytest.raises(HepnestError, match="the same noise"):
+        inference.abc(lambda p, rng: p + rng.normal(), 1, 0.5, vectorized=True)

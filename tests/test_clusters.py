@@ -18,10 +18,12 @@ from significance_problems import NEAR_THREE_SIGMA
 from workspaces import every_modifier
 
 import hepnest
-from hepnest import lattice
+from hepnest import inference, lattice
 from hepnest.cli.main import main
 from hepnest.numerics.runner import Runner
 
+SIGNAL = inference.Model.poisson(1, lambda p, size: size * (1 + p))
+NULL = inference.Model.poisson(None, lambda p, size: size)
 JOBS = {
     "events": lambda **job: (
         hepnest.Process("p p > t t~ j", 13_000, cuts=JET_CUTS[:1], scale_variations=True).generate(5000, **job).momenta
@@ -40,6 +42,11 @@ JOBS = {
     "workspace": lambda **job: hepnest.workspace_p_value(every_modifier(), rtol=0.3, **job).log_value,
     "limit": lambda **job: hepnest.upper_limit(3, 1.2, background_error=0.3, rtol=0.1, **job).observed,
     "lattice": lambda **job: lattice.partition_function(lattice.Ising((8, 8)), 0.5, **job).log_z(0.44),
+    "abc": lambda **job: inference.abc(lambda p, rng: rng.poisson(9 * p), 1, 3, tolerance=0, n_live=100, **job).points,
+    "steered abc": lambda **job: (
+        inference.abc(lambda p, u: p + u, 1, 0.8, noise=1, tolerance=0.05, n_live=100, **job).points
+    ),
+    "forecast": lambda **job: inference.forecast(SIGNAL, NULL, [3, 30], n_data_sets=300, **job).log_bayes_factors,
 }
 
 

@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from inference_problems import LinearExperiment
+from inference_problems import LinearExperiment, normal
 from scipy import special, stats
 
 from hepnest import HepnestError, inference
@@ -57,6 +57,18 @@ def test_the_design_for_a_chance_and_the_plot(tmp_path):
         found.design_for(0.99)
 
 
+def test_a_design_may_be_the_size_of_a_sample():
+    def model(prior):
+        return inference.Model(
+            prior,
+            lambda p, n, rng: rng.normal(p.sum(axis=1, keepdims=True), size=(len(p), n)),
+            lambda p, data, n: normal(data, p.sum(axis=1, keepdims=True)).sum(axis=1),
+        )
+
+    found, n = forecast(model([stats.norm()]), model(None), [2, 20], bayes_factor=10), np.array([2, 20])
+    assert np.all(np.abs(found.chances - 2 * stats.norm.sf(np.sqrt(np.log(100 * (1 + n)) / n))) < 4 * found.errors)
+
+
 def test_threads_and_executors_change_nothing():
     expected = forecast(COUNT, NOTHING, DESIGNS).log_bayes_factors
     with ThreadPoolExecutor(2) as pool:
@@ -71,6 +83,8 @@ def test_threads_and_executors_change_nothing():
         (inference.Model.poisson(1, lambda p, size: p * [1, 2]), "has 1 bins, and the other has 2"),
         (inference.Model(1, lambda p, size, rng: p, lambda p, data, size: 0.0), "one number a row"),
         (inference.Model(1, lambda p, size, rng: p, lambda p, data, size: p[:, 0] * np.nan), "log-likelihood is nan"),
+        (inference.Model.poisson(1, lambda p, size: size * (1 + p[0])), r"not p\[0\]"),
+        (inference.Model.poisson(1, lambda p, size: p[:, 1]), "expected counts raised IndexError"),
         (None, "two Models"),
     ],
 )

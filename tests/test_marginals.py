@@ -127,6 +127,7 @@ def test_a_saved_one_is_the_same(tmp_path):
     part.save(tmp_path / "part.h5")
     loaded = hepnest.load(tmp_path / "part.h5")
     np.testing.assert_array_equal(loaded(part.points), part(part.points))
+    assert loaded({"y": 2.0, "x": 1.0}) == part([1.0, 2.0])
     assert repr(loaded) == repr(part)
 
 
@@ -151,6 +152,8 @@ def test_mistakes_are_named():
         (lambda: inference.marginalise(odd, ["x", "twice"]), "fixed by the others"),
         (lambda: inference.marginalise(odd, "z"), "no parameter 'z'"),
         (lambda: inference.tension(odd, odd), "joint="),
+        (lambda: sample(narrow, {"y": BOX["y"], "x": BOX["x"]}), "Use that order"),
+        (lambda: sample(narrow, {"x": BOX["x"], "y": stats.norm()}), "known only for y from -5 to 5"),
         (lambda: narrow([1, 2, 3]), "has the parameters x, y"),
     ):
         with pytest.raises(HepnestError, match=message):

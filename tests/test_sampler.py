@@ -219,6 +219,7 @@ def compiled_fussy(x):
         (lambda x: x, 2, {}, "one number a point"),
         (lambda x: "high", 2, {}, "real numbers"),
         (lambda x: gaussian(x) + np.random.default_rng().normal(0, 0.01, len(x)), 2, {}, "differs between two calls"),
+        (lambda x: -x[:, 0] - (x**2).sum(), 2, {}, r"sum\(axis=1\), not"),
         (lambda x: gaussian(x) + 0j, 2, {}, "real numbers"),
         (gaussian, [stats.gamma], {}, "call it with a"),
         (gaussian, 2, {"checkpoint": True}, "path of a file"),

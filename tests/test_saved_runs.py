@@ -51,13 +51,13 @@ def test_a_saved_run_opens_whole(tmp_path):
 def test_a_run_that_is_broken_anywhere_resumes_to_the_same_end(tmp_path, options):
     sizes = []
     whole = hepnest.sample(lambda x: sizes.append(len(x)) or vetoed(x), 2, seed=1, **SMALL, **options)
-    for stop in (2, 3, len(sizes) // 4, len(sizes) // 2, *(len(sizes) - k for k in (40, 20, 16, 12, 6, 1))):
+    for stop in (3, 4, len(sizes) // 4, len(sizes) // 2, *(len(sizes) - k for k in (40, 20, 16, 12, 6, 1))):
         path = tmp_path / f"{stop}.h5"
         with pytest.raises(KeyboardInterrupt):
             hepnest.sample(interrupted(vetoed, stop), 2, seed=1, checkpoint=path, **SMALL, **options)
         assert_identical(hepnest.sample(vetoed, 2, checkpoint=path, **SMALL, **options), whole)
     assert_identical(hepnest.load(path), whole)
-    assert_identical(hepnest.sample(interrupted(vetoed, 3), 2, checkpoint=path, **SMALL, **options), whole)
+    assert_identical(hepnest.sample(interrupted(vetoed, 4), 2, checkpoint=path, **SMALL, **options), whole)
 
 
 KILLED_WHILE_WRITING = """
@@ -133,7 +133,7 @@ def test_a_checkpoint_never_replaces_another_file(tmp_path):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     for path in (*before, tmp_path, tmp_path / "no" / "run.h5"):
         with pytest.raises(ValueError, match=path.name):
-            hepnest.sample(interrupted(gaussian, 3), 2, checkpoint=path, **SMALL)
+            hepnest.sample(interrupted(gaussian, 4), 2, checkpoint=path, **SMALL)
     assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
 
 

@@ -237,3 +237,9 @@ def test_format_1_opens():
     (entry,), found = store.entries(), store.get("SM", "Run 2")
     assert (entry.log_z, entry.setup) == (found.log_z, {"luminosity": 139})
     assert abs(found.log_z + np.log(10)) < 4 * found.log_z_error
+
+
+def test_a_folder_keeps_its_whole_name_and_a_setup_may_hold_paths(tmp_path):
+    entry = inference.Store(tmp_path / "a::b").put(run(), "model", "data", {"card": Path("card.toml")})
+    assert [path.name for path in tmp_path.iterdir()] == ["a::b"]
+    assert entry.setup == {"card": "card.toml"}

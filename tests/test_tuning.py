@@ -1,5 +1,6 @@
 import hist
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import assert_honest
 from inference_problems import Scan
@@ -172,6 +173,8 @@ NORMALISED = np.block([[np.eye(4) - 0.25, np.zeros((4, 2))], [np.zeros((2, 4)), 
         ({"data": {"y": DATA[4:], "pt": DATA[:4]}, "covariance": COVARIANCE}, "ambiguous"),
         ({"data": [1, 2, np.nan, 4, 5, 6]}, "nan in bin 2 of 'pt'"),
         ({"covariance": COVARIANCE, "prior": {"c": stats.norm()}}, "no parameter 'c'"),
+        ({"data": np.ma.masked_equal(DATA, DATA[1]), "errors": DATA}, "measurement is nan in bin 1"),
+        ({"errors": np.ones(len(DATA)), "prior": {0: (0, 1)}}, "must be a scipy.stats distribution"),
     ],
 )
 def test_faulty_measurements_are_named(arguments, message):
@@ -213,3 +216,14 @@ def test_no_events_give_the_same_limit_whatever_the_background():
     run = inference.counting_experiment(0, background=stats.gamma(3), efficiency=0.5, atol=1e-3, seed=0, threads=1)
     assert run.names == ("signal", "background")
     assert run.central_interval("signal", 0.9)[1] == pytest.approx(2 * np.log(20), rel=0.02)
+
+
+def test_a_scan_may_be_data_frames_or_have_one_name():
+    rows = pd.DataFrame(POINTS[:, :1] * [1, 2, 3])
+    assert inference.Surrogate(pd.DataFrame({"m": POINTS[:, 0]}), rows)({"m": 0.5}) == pytest.approx([0.5, 1, 1.5])
+    assert inference.Surrogate(POINTS[:, 0], rows, names="mass")([0.5, 0.25])[:, 1] == pytest.approx([1, 0.5])
+
+
+def test_an_efficiency_may_be_any_distribution():
+    run = inference.counting_experiment(3, efficiency=stats.Normal(mu=0.5, sigma=1e-3), atol=0.05, seed=0, threads=1)
+    assert run.mean[0] == pytest.approx(8, rel=0.03)

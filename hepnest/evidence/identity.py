@@ -33,13 +33,15 @@ def confirms(likelihood: Likelihood, witnesses: Weighted) -> bool:
 
 
 def check_repeatable(likelihood: Likelihood, witnesses: Weighted) -> None:
-    again = likelihood(witnesses.states)
+    """In two batches, which also exposes a vectorised function that mixes its rows."""
+    again = np.concatenate([likelihood(half) for half in np.array_split(witnesses.states, 2) if len(half)])
     if not (same := _same(again, witnesses.log_l)).all():
         row = same.argmin()
         point = likelihood.prior.transform(witnesses.states)[row].tolist()
         raise HepnestError(
             f"The log-likelihood differs between two calls at {point}: {witnesses.log_l[row]}, then {again[row]}. "
-            "It and the prior must depend on the point alone, so fix any random seed inside them."
+            "It and the prior must depend on the point alone. Fix any random seed inside them, and if they are "
+            "vectorized, write p[:, 0] and sum(axis=1), not p[0] and sum()."
         )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hepnest.errors import EmptyRegionError
+from hepnest.errors import EmptyRegionError, HepnestError
 from hepnest.inference.approximate.goals import LOG_ACCEPTANCE, Goal
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.runner import Runner
@@ -16,6 +16,7 @@ from hepnest.sampling.mixture import Mixture
 from hepnest.sampling.weighted import normalised
 
 _BLOCK = 250  # draws that share a random stream
+_N_TWINS = 16
 _GROWTH = 0.5  # a round's draws, over all before it
 _MOST_PER_HIT = 200  # simulations, in a run without a tolerance
 
@@ -58,6 +59,13 @@ class _Half:
         log_weights = -np.log(self.totals[self.log_l >= level])
         posterior = blank.fit(hits, normalised(log_weights)[0])
         return blank.fit(hits, normalised(log_weights - posterior.log_density(hits) / 2)[0])
+
+
+def check_own_noise(simulate: Simulate, n_dim: int) -> None:
+    """One random number for a whole batch would broadcast, and make its simulations seem independent."""
+    first, second = (simulate(np.full((_N_TWINS, n_dim), 0.5), stream(k, "twins")) for k in range(2))
+    if len(set(first)) == len(set(second)) == 1 and first[0] != second[0]:
+        raise HepnestError("The simulator gives all rows of a batch the same noise. Draw it with size=len(parameters).")
 
 
 def resimulated(simulate: Simulate, n_dim: int, goal: Goal, seed: int, runner: Runner) -> Hits:

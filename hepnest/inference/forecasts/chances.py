@@ -121,13 +121,14 @@ def forecast(
     """
     if not isinstance(model, Model) or not isinstance(rival, Model):
         raise HepnestError("forecast takes two Models: the one that is true, and its rival.")
-    designs, seed = np.atleast_1d(numbers(designs, "The designs")), chosen_seed(seed)
+    given, designs, seed = designs, np.atleast_1d(numbers(designs, "The designs")), chosen_seed(seed)
     if designs.ndim != 1 or not designs.size or not np.isfinite(designs).all():
         raise HepnestError("The designs must be a list of finite numbers, such as luminosities.")
     level = math.log(positive_number("bayes_factor", bayes_factor))
     cube = stream(seed, "truths").random((whole_number("n_data_sets", n_data_sets, 10), model.n_dim))
     # Every design meets the same parameters and noise, which makes the curve smooth.
-    keys = [(design, start) for design in designs.tolist() for start in range(0, len(cube), _BLOCK)]
+    # Whole numbers stay whole, since a design may be the size of a sample.
+    keys = [(design, start) for design in np.ravel(given).tolist() for start in range(0, len(cube), _BLOCK)]
     block = functools.partial(_block, model, rival, cube, level, seed)
     blocks = Runner(threads, progress, executor).map(block, keys, "Forecast")
     log_k, errors = np.hstack(blocks).reshape(2, len(designs), len(cube))
@@ -139,6 +140,8 @@ def _block(model: Model, rival: Model, cube: Array, level: float, seed: int, key
     design, start = key
     truths, rng = cube[start : start + _BLOCK], stream(seed, "evidences", start)
     data = model.simulated(truths, design, stream(seed, "data", start))
+    for each in (model, rival) * (start == 0):
+        each.check_rows(data, design, stream(seed, "check").random((len(data), each.n_dim)))
     if np.isneginf(model.log_l(data, design, np.arange(len(data)), truths[:, None])).any():
         raise HepnestError("The model's likelihood is zero for data that it has simulated itself.")
     found = np.stack([np.zeros((2, len(data))), np.full((2, len(data)), np.inf)])  # (log Z or error, model, data set)

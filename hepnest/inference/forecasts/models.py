@@ -39,7 +39,7 @@ class Model:
         return cls(prior, functools.partial(_counts, expected), functools.partial(_log_poisson, expected))
 
     def simulated(self, cube: Array, design: Any, rng: np.random.Generator) -> Array:
-        data = numbers(self._simulate(self.parameters(cube), design, rng), "The simulated data")
+        data = _called("simulate", self._simulate, self.parameters(cube), design, rng)
         if data.shape[:1] != (len(cube),) or not np.isfinite(data).all():
             raise HepnestError(f"simulate must give finite data for each of {len(cube)} points, not {data!r:.80}.")
         return data
@@ -50,7 +50,7 @@ class Model:
         points = self.parameters(cube.reshape(len(owners), -1))
         found, step = np.empty(len(points)), max(_MOST_NUMBERS // data[0].size, 1)
         for part in (slice(start, start + step) for start in range(0, len(points), step)):
-            values = numbers(self._log_likelihood(points[part], data[owners[part]], design), "The log-likelihood")
+            values = _called("The log-likelihood", self._log_likelihood, points[part], data[owners[part]], design)
             if values.shape != found[part].shape:
                 raise HepnestError(
                     f"The log-likelihood must give one number a row, but {len(found[part])} gave {values.shape}."
@@ -62,12 +62,32 @@ class Model:
             )
         return np.where(found > VETO, found, -np.inf).reshape(cube.shape[:2])
 
+    def check_rows(self, data: Array, design: Any, cube: Array) -> None:
+        """A function that was written for one point reads p[0] as a parameter, and may well broadcast."""
+        rows = np.arange(len(cube))
+        together, apart = (self.log_l(data, design, part, cube[part, None]) for part in (rows, rows[1::2]))
+        if not np.allclose(together[1::2], apart, rtol=1e-5, atol=1e-3):
+            raise HepnestError(
+                "A model's likelihood at one point depends on the others in the batch. Its functions take (n, d) "
+                "parameters, so write p[:, :1] and not p[0]. Only simulate may draw random numbers."
+            )
+
     def parameters(self, cube: Array) -> Array:
         return self.prior.transform(cube) if self.prior else cube
 
 
+def _called(role: str, function: Callable, parameters: Array, *arguments: Any) -> Array:
+    try:
+        values = function(parameters, *arguments)
+    except HepnestError:
+        raise
+    except Exception as error:
+        raise HepnestError(f"{role} raised {error!r}, for parameters of the shape {parameters.shape}.") from error
+    return numbers(values, f"The result of {role[0].lower()}{role[1:]}")
+
+
 def _means(expected: Callable, parameters: Array, design: Any) -> Array:
-    means = numbers(expected(parameters, design), "The expected counts")
+    means = _called("The function of expected counts", expected, parameters, design)
     if means.ndim == 1 and parameters.shape[1] and len(means) == len(parameters):
         means = means[:, None]
     means = np.atleast_2d(means)

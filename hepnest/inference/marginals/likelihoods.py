@@ -12,7 +12,7 @@ import numpy as np
 from hepnest.errors import HepnestError
 from hepnest.evidence.posterior import Key
 from hepnest.evidence.run import Run
-from hepnest.inference.inputs import numbers
+from hepnest.inference.inputs import points_of
 from hepnest.inference.marginals.axes import Axis, from_cube, is_supported, to_cube
 from hepnest.inference.marginals.densities import FittedDensity
 from hepnest.inference.marginals.learned_prior import LearnedPrior
@@ -20,7 +20,7 @@ from hepnest.numerics.arrays import Array
 from hepnest.numerics.streams import chosen_seed, stream
 from hepnest.sampling.distributions import is_discrete, is_distribution
 from hepnest.sampling.estimate import with_error
-from hepnest.sampling.priors import columns_of
+from hepnest.sampling.priors import Prior, columns_of
 from hepnest.storage.archive import read_archive, write_archive
 from hepnest.storage.atomic import atomic_path
 from hepnest.storage.trees import from_tree, to_tree
@@ -36,7 +36,7 @@ _ROUGH = 0.25  # an error in log L that deserves a caution
 
 @dataclass(frozen=True, repr=False, eq=False)
 class MarginalLikelihood:
-    """L(θ) = P(θ) Z / π(θ). Call it for log L, with one point or (n, d) points in the order of `names`."""
+    """L(θ) = P(θ) Z / π(θ). Call it for log L, with a dict, or one point or (n, d) in the order of `names`."""
 
     names: tuple[str, ...]
     axes: tuple[Axis, ...]
@@ -48,12 +48,24 @@ class MarginalLikelihood:
     run_caveat: str
 
     def __call__(self, points: Any) -> Any:
-        points = np.atleast_1d(numbers(points, "The parameters"))
-        if points.shape[-1] != len(self.names) and not (points.ndim == len(self.names) == 1):
-            raise HepnestError(f"A point has the parameters {', '.join(self.names)}, but the shape is {points.shape}.")
+        points = points_of(points, self.names)
         rows = points.reshape(-1, len(self.names))
         log_l = np.where(is_supported(self.axes, rows), self.in_cube(to_cube(self.axes, rows)), -np.inf)
-        return log_l.reshape(points.shape[:-1] if points.shape[-1] == len(self.names) else -1)[()]
+        return log_l.reshape(points.shape[:-1])[()]
+
+    def check_prior(self, prior: Prior) -> None:
+        """`hepnest.sample` passes parameters by place, and L is known only where the run's prior was."""
+        if any(name in self.names and self.names.index(name) != k for k, name in enumerate(prior.names)):
+            raise HepnestError(f"The likelihood takes {self.names}, but the prior has {prior.names}. Use that order.")
+        if self.fitted_prior or not prior.product:
+            return
+        is_touched = self.fitted_posterior.limits.T != [0, 1]
+        for name, axis, ends, touched in zip(self.names, self.axes, prior.product.supports, is_touched, strict=False):
+            if np.any(touched & ((ends - axis.support) * [-1, 1] > 0) & ~np.isclose(ends, axis.support, 1e-9, 0)):
+                raise HepnestError(
+                    f"The likelihood is known only for {name} from {axis.support[0]:g} to {axis.support[1]:g}, and "
+                    "has not died away there. Keep the prior within that, or make the run again with a wider one."
+                )
 
     def in_cube(self, cube: Array) -> Array:
         return self.log_z + self.fitted_posterior.log_density(cube) - self.log_prior_in_cube(cube)

@@ -89,9 +89,13 @@ def checksum(path: Path) -> str:
 def plain_setup(setup: Any) -> dict:
     """As it will be read back."""
     try:
-        return json.loads(json.dumps(dict(setup or {}), default=lambda value: value.tolist()))
+        return json.loads(json.dumps(dict(setup or {}), default=_plain))
     except (TypeError, ValueError, AttributeError) as error:
         raise HepnestError(f"setup must be a dict of text, numbers, arrays, lists and dicts: {error}.") from error
+
+
+def _plain(value: Any) -> Any:
+    return str(value) if isinstance(value, Path | datetime.date) else value.tolist()
 
 
 def _described(result: Storable) -> dict:

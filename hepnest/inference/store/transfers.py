@@ -46,7 +46,10 @@ class Store:
         if re.search(r"://.*\?", os.fspath(address), re.DOTALL):
             raise HepnestError("A store's address cannot hold a '?'. Pass a token in params= or headers=.")
         with self._failing("open"):
-            self._files, root = fsspec.url_to_fs(os.fspath(address), **options)
+            if "://" in self.address:
+                self._files, root = fsspec.url_to_fs(os.fspath(address), **options)
+            else:  # fsspec would cut a folder's name short at a "::"
+                self._files, root = fsspec.filesystem("file"), Path(address).expanduser().absolute().as_posix()
         self._root, self._is_local = root.rstrip("/"), "local" in self._files.protocol
         usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "hepnest", "runs")
         self.cache = Path(cache or usual).expanduser()

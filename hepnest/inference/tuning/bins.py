@@ -60,6 +60,7 @@ def read_bins(histograms: Any, role: str, like: Binning | None = None, like_role
 
 def read_rows(histograms: Any, role: str, n_points: int, like: Binning | None = None) -> Bins:
     """The histograms of each point, as a list by point, or as a dict of such lists by name."""
+    histograms = np.asarray(histograms) if hasattr(histograms, "columns") else histograms  # a data frame, by rows
     columns = histograms if isinstance(histograms, Mapping) else {"": histograms}
     for name, column in columns.items():
         if not isinstance(column, Sequence | np.ndarray) or getattr(column, "ndim", 1) == 0 or len(column) != n_points:

@@ -11,6 +11,7 @@ from hepnest.errors import HepnestError, finite_number, whole_number
 from hepnest.evidence.run import Run
 from hepnest.evidence.sample import sample
 from hepnest.numerics.arrays import Array
+from hepnest.sampling.priors import as_prior
 
 
 def counting_experiment(
@@ -29,10 +30,15 @@ def counting_experiment(
     if fixed.get("background", 0) < 0 or fixed.get("efficiency", 1) <= 0:
         raise HepnestError("The background cannot be negative, and the efficiency must be positive.")
     if prior is None:
-        lowest = fixed.get("efficiency") or max(efficiency.ppf(1e-3), 0.05 * efficiency.ppf(0.5))
+        lowest = fixed.get("efficiency") or _lowest(efficiency)
         given["signal"] = stats.uniform(0, (observed + 10 * math.sqrt(observed) + 25) / lowest)
     priors = {name: value for name, value in given.items() if name not in fixed}
     return sample(functools.partial(_log_l, observed, tuple(priors), fixed), priors, vectorized=True, **options)
+
+
+def _lowest(efficiency: Any) -> float:
+    tail, median = as_prior({"efficiency": efficiency}).transform(np.array([[1e-3], [0.5]]))[:, 0]
+    return float(max(tail, 0.05 * median))
 
 
 def _log_l(observed: int, names: tuple[str, ...], fixed: dict[str, float], points: Array) -> Array:

@@ -18,6 +18,7 @@ from hepnest.inference.tuning.surrogate import Surrogate
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.streams import stream
 from hepnest.plot import inference as plots
+from hepnest.sampling.distributions import is_distribution
 from hepnest.sampling.priors import column_of
 from hepnest.storage.pictures import picture_writer
 
@@ -136,6 +137,8 @@ def tune(
     if not isinstance(prior, Mapping | None):
         raise HepnestError(f"The prior is a dict of distributions for any of {', '.join(names)}, not {prior!r:.80}.")
     for name, distribution in (prior or {}).items():
+        if not is_distribution(distribution):
+            raise HepnestError(f"The prior of {name} must be a scipy.stats distribution, not {distribution!r:.80}.")
         priors[column_of(name, names)] = distribution
     gaussian = GaussianLikelihood.of(surrogate, measured, _rough_fit(surrogate, measured))
     options = {"cost": gaussian.cost, "n_live": _N_LIVE, "atol": _ATOL} | options

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hepnest.errors import HepnestError, whole_number
-from hepnest.inference.inputs import numbers
+from hepnest.inference.inputs import numbers, points_of
 from hepnest.inference.tuning.bins import read_rows
 from hepnest.numerics.arrays import Array, Floats2, Ints2, floats, integers
 from hepnest.numerics.jit import kernel
@@ -55,11 +55,7 @@ class Surrogate:
 
     def __call__(self, points: Any) -> Any:
         """The histograms at one point, at (n, d) points, or at a dict of parameters."""
-        if isinstance(points, Mapping) and set(points) == set(self.names):
-            points = np.stack(np.broadcast_arrays(*(points[name] for name in self.names)), axis=-1)
-        points = np.atleast_1d(numbers(points, f"A point of {', '.join(self.names)}"))
-        if points.shape[-1] != len(self.names):
-            raise HepnestError(f"A point has the parameters {', '.join(self.names)}, but the shape is {points.shape}.")
+        points = points_of(points, self.names)
         rows = self.terms(points.reshape(-1, len(self.names))).T @ self.coefficients
         return self.binning.shaped(rows.reshape(*points.shape[:-1], -1))
 
@@ -174,6 +170,7 @@ def _named_points(points: Any, names: Sequence[str] | None) -> tuple[tuple[str, 
         names, table = list(points), numbers([points[name] for name in points], "The parameter points").T
     else:
         table = numbers(points, "The parameter points")
+    names = [names] if isinstance(names, str) else names
     table = table[:, None] if table.ndim == 1 else table
     if table.ndim != 2 or not table.size or not np.isfinite(table).all():
         raise HepnestError("The parameter points must be finite numbers, with a row for each point.")
