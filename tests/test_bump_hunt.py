@@ -232,3 +232,15 @@ def test_an_open_bin_is_null_in_json():
     for observed in ([10, 10, 20], {"a": [10, 10, 20], "b": [10, 10, 15]}):
         text = json.dumps(bump_hunt(observed, [10] * 3, edges=edges, seed=1).as_dict(), allow_nan=False)
         assert "[2.0, null]" in text
+
+
+def test_plots_show_an_open_bin_and_a_tiny_background():
+    hunt = bump_hunt([0, 0, 0, 1], [1e-2, 1e-3, 1e-4, 1e-5], (1, 2), edges=[0, 1, 2, 3, np.inf], seed=1)
+    low, high = hunt.plot().axes[0].get_ylim()
+    assert low < 1e-5 < 1 < high
+    lines = hunt.plot_windows().axes[0].collections[0].get_segments()
+    assert [line[:, 0].tolist() for line in lines] == [[3, 4], [2, 4]]
+
+
+def test_one_file_under_two_names_is_not_two_channels():
+    assert "named twice" in CliRunner().invoke(main, ["bumphunt", "a.csv", "./a.csv"]).output

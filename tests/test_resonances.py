@@ -9,6 +9,7 @@ from significance_problems import DIJETS, EDGES, NEAR_THREE_SIGMA, SPECTRA, TAIL
 
 from hepnest import Spectrum, resonance_search
 from hepnest.cli.main import main
+from hepnest.errors import HepnestError
 from hepnest.significance.resonances.statistic import Discovery
 from hepnest.significance.search import Search
 
@@ -109,3 +110,8 @@ def test_the_estimate_of_q0_is_exact_for_a_fixed_background(b):
     excess = counts - b
     exact = 2 * (counts * np.log1p(excess / b) - excess)
     assert discovery.estimates(counts[:, None]).q0[:, 0] == pytest.approx(exact, abs=1e-4)
+
+
+def test_a_vast_background_error_is_refused_by_its_bin():
+    with pytest.raises(HepnestError, match=r"background_error .* bin 1"):
+        resonance_search([3, 3], [1, 1], signal=[1, 1], background_error=[1, 30])

@@ -1,5 +1,6 @@
 """The commands `hepnest bumphunt` and `hepnest search`."""
 
+import os
 from typing import Any
 
 import click
@@ -50,7 +51,7 @@ def bumphunt(spectra: tuple[str, ...], picture: str | None, as_json: bool, **giv
     reading = take_reading_options(options)
     if options.get("scan_step", "").isdecimal():
         options["scan_step"] = int(options["scan_step"])
-    if len(set(spectra)) < len(spectra):
+    if len(set(map(os.path.realpath, spectra))) < len(spectra):
         raise HepnestError("A spectrum is named twice, but channels must be independent.")
 
     def hunt() -> Any:

@@ -61,7 +61,8 @@ def draw_spectrum(panel: Any, binned: Binned, title: str) -> None:
         axes.axvspan(*window, color=_ACCENT, alpha=0.18, linewidth=0, label="Most discrepant window")
     if background.max() > 30 * background[background > 0].min():
         top.set_yscale("log")
-        top.set_ylim(bottom=max(0.5 * min(background[background > 0].min(), 1e30), 0.02))
+        floor = min(0.02, 1e-3 * background.max(), 0.5 * background[filled].min(initial=1))
+        top.set_ylim(bottom=max(0.5 * background[background > 0].min(), floor))
     top.set(ylabel="Events", xlim=edges[[0, -1]])
     top.set_title(literal(title), fontsize="medium")
     top.legend(frameon=False)
@@ -97,10 +98,12 @@ def draw_tail(panel: Any, curve: tuple[Array, Array, Array], observed: float | N
     _mark_sigmas(axes)
 
 
-def draw_windows(panel: Any, limits: Array, log_p: Array, label: str, title: str) -> None:
+def draw_windows(panel: Any, binned: Binned, windows: Array, log_p: Array, title: str) -> None:
+    """`windows` are rows of (first bin, last bin + 1)."""
     axes, exists = panel.subplots(), log_p < 0
-    axes.hlines(_shown(log_p[exists]), *limits[exists].T, color=_MODEL)
-    axes.set(xlabel=literal(label or "Mass"), ylabel="Local p", yscale="log", ylim=(_shown(log_p).min() / 5, 1))
+    axes.hlines(_shown(log_p[exists]), *binned.edges[windows[exists]].T, color=_MODEL)
+    axes.set(xlabel=literal(binned.label), xlim=binned.edges[[0, -1]])
+    axes.set(ylabel="Local p", yscale="log", ylim=(_shown(log_p).min() / 5, 1))
     axes.set_title(literal(title), fontsize="medium")
     _mark_sigmas(axes)
 
@@ -136,7 +139,8 @@ def _mark_sigmas(axes: Any) -> None:
     from scipy.special import ndtr, ndtri
 
     deepest = int(-ndtri(axes.get_ylim()[0]))
-    sigmas = np.arange(deepest, 0, -1 - deepest // 9)
+    sigmas = np.arange(1, deepest + 1)
+    sigmas = sigmas[(sigmas - 5) % (1 if deepest < 9 else 2 if deepest < 18 else 5) == 0]  # 5σ is always among them
     for p in ndtr(-sigmas):
         axes.axhline(p, color=_GUIDE, linewidth=0.6, linestyle=":")
     right = axes.secondary_yaxis("right")

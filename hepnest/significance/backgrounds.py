@@ -15,7 +15,7 @@ from hepnest.significance.spectrum import Spectrum
 
 FAMILIES = {"dijet": 4, "diphoton": 3, "exponential": 3}  # and their numbers of terms, if none is named
 TEMPLATE_FITS = ("none", "normalisation")
-MAX_TERMS, MAX_SYSTEMATICS = 10, 300
+MAX_TERMS, MAX_SYSTEMATICS, MAX_SHIFT = 10, 300, 10
 FROM_FIT = "the background-only fit to the data"
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(3)
 
@@ -241,9 +241,9 @@ def _log_shifts(systematics: Sequence[Any], shape: tuple[int, ...]) -> Array:
     shifts = np.zeros((len(systematics), *shape))
     for k, given in enumerate(systematics):
         shift = numbers(f"Systematic {k}", given)
-        if shift.shape not in ((), shape) or not np.all((shift > -1) & (shift < 10)):
+        if shift.shape not in ((), shape) or not np.all((shift > -1) & (shift < MAX_SHIFT)):
             raise HepnestError(
-                f"Systematic {k} must be the relative change of the background, between −1 and 10: "
+                f"Systematic {k} must be the relative change of the background, between −1 and {MAX_SHIFT}: "
                 "one number, or one for each bin."
             )
         shifts[k] = np.log1p(shift)

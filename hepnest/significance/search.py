@@ -8,7 +8,7 @@ import numpy as np
 
 from hepnest.errors import HepnestError
 from hepnest.numerics.arrays import Array
-from hepnest.significance.backgrounds import MAX_SYSTEMATICS, Background, uses_template
+from hepnest.significance.backgrounds import MAX_SHIFT, MAX_SYSTEMATICS, Background, uses_template
 from hepnest.significance.counts import Counts
 from hepnest.significance.fitting import Model
 from hepnest.significance.hypotheses import Hypotheses
@@ -122,5 +122,7 @@ def _bin_by_bin(spectrum: Spectrum) -> list[Array]:
     bins = np.flatnonzero(spectrum.background * spectrum.background_error)
     if len(bins) > MAX_SYSTEMATICS:
         raise HepnestError(f"A fit takes a background_error in up to {MAX_SYSTEMATICS} bins, not {len(bins):,}.")
+    for k in bins[spectrum.background_error[bins] >= MAX_SHIFT * spectrum.background[bins]][:1]:
+        raise HepnestError(f"A fit needs a background_error below {MAX_SHIFT} times the background, unlike bin {k}'s.")
     places = np.arange(len(spectrum.background))
     return [(places == k) * spectrum.background_error[k] / spectrum.background[k] for k in bins]

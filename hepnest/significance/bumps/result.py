@@ -121,17 +121,14 @@ class BumpHunt:
 
     def plot(self, output: str | os.PathLike | None = None) -> Any:
         """Each spectrum with its window and the significance of its bins, and the statistic's tail."""
-        from hepnest.plot.significance import Binned, draw_spectrum, draw_tail, panels
+        from hepnest.plot.significance import draw_spectrum, draw_tail, panels
         from hepnest.storage.pictures import picture_writer
 
         curve, n = self.global_p.curve, len(self.channels) + bool(self.global_p.curve)
         with picture_writer(output) as write:
             figure, pictures = panels(min(n, 3), -(-n // 3))
             for panel, (name, bump) in zip(pictures, self.channels.items(), strict=False):
-                spectrum = bump.channel.spectrum
-                shown = spectrum.observed, bump.background, bump.significances, spectrum.label
-                binned = Binned.of(spectrum.edges, *shown, window=bump.window)
-                draw_spectrum(panel, binned, _titled(name, f"Local {bump.local_p}"))
+                draw_spectrum(panel, _binned(bump), _titled(name, f"Local {bump.local_p}"))
             if curve:
                 draw_tail(pictures[n - 1], curve, self.statistic, "−ln(local p)", f"Global {self.global_p}")
             return write(figure)
@@ -149,11 +146,9 @@ class BumpHunt:
                     raise HepnestError("plot_windows needs a spectrum of one dimension.")
                 widths = (replace(channel.windows, axes=(row, axis.only(width))) for width in axis.widths)
                 found = [channel.scan(channel.data[None], windows) for windows in widths]
-                limits = np.array([masses_of(channel, each.windows)[0, 0] for each in found])
+                bins = np.array([each.windows[0, 1] for each in found])
                 log_p = -np.concatenate([each.surprises for each in found])
-                draw_windows(
-                    panel, limits, log_p, channel.spectrum.label, _titled(name, "The best window of each width")
-                )
+                draw_windows(panel, _binned(bump), bins, log_p, _titled(name, "The best window of each width"))
             return write(figure)
 
     def as_dict(self) -> dict[str, Any]:
@@ -194,6 +189,14 @@ def _caveat(channel: Channel, window: Array, rng: np.random.Generator) -> str:
     means = channel.backgrounds(states)[:, bins] + dispersions  # a measured background may be 0
     misfits = deviance(states[:, bins, None], means[..., None], 1) @ (1 / (1 + dispersions))
     return misfit_caveat(misfits[0], misfits[1:], "away from the window")
+
+
+def _binned(bump: Bump) -> Any:
+    from hepnest.plot.significance import Binned
+
+    spectrum = bump.channel.spectrum
+    shown = spectrum.observed, bump.background, bump.significances, spectrum.label
+    return Binned.of(spectrum.edges, *shown, window=bump.window)
 
 
 def _nested(limits: Array) -> Any:
