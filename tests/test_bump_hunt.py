@@ -244,3 +244,10 @@ def test_plots_show_an_open_bin_and_a_tiny_background():
 
 def test_one_file_under_two_names_is_not_two_channels():
     assert "named twice" in CliRunner().invoke(main, ["bumphunt", "a.csv", "./a.csv"]).output
+
+
+@pytest.mark.parametrize("first", [126, 127, 128, 295])
+def test_a_long_spectrum_loses_no_window_between_blocks(first):
+    observed = np.full(300, 50)
+    observed[first : first + 5] = 56
+    assert bump_hunt(observed, 50, (4, 6), seed=1).window == (first, first + 5)

@@ -146,7 +146,7 @@ class Background:
             guess = np.atleast_1d(numbers("start", start))
             model = UserCurve.of(fit, spectrum.finite_edges("A fitted background"), guess)
             return cls._fitted("your function", model, spectrum.observed, guess)
-        name = str(fit).strip().lower().replace("normalization", "normalisation")
+        name = _name_of(fit)
         basis, weights, guess = _template(spectrum, name) if name in TEMPLATE_FITS else _family(spectrum, name, sqrt_s)
         basis = np.concatenate([basis, np.broadcast_to(shifts[:, None], (len(shifts), *weights.shape))])
         data, guess = (np.append(values, np.zeros(len(shifts))) for values in (spectrum.observed, guess))
@@ -188,7 +188,11 @@ class Background:
 
 
 def uses_template(fit: object) -> bool:
-    return not callable(fit) and str(fit).strip().lower().replace("z", "s") in TEMPLATE_FITS
+    return not callable(fit) and _name_of(fit) in TEMPLATE_FITS
+
+
+def _name_of(fit: object) -> str:
+    return str(fit).strip().lower().replace("normalization", "normalisation")
 
 
 def _template(spectrum: Spectrum, name: str) -> tuple[Array, Array, Array]:

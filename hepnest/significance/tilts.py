@@ -4,6 +4,7 @@ A tilt t multiplies the null's density by exp(t·(data − means) − ψ), which
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,7 +50,10 @@ class Directions:
 
     def along(self, offsets: Array) -> Array:
         """(rows of offsets, directions)."""
-        return floats((self.signals @ offsets.T).T - (offsets @ self.tangents.T) @ self.absorbed.T)
+        scores = floats((self.signals @ offsets.T).T)
+        if len(self.tangents):
+            scores -= (offsets @ self.tangents.T) @ self.absorbed.T
+        return scores
 
 
 @dataclass(frozen=True)
@@ -87,12 +91,17 @@ class Tilts:
         rungs = rungs if n_parts == 1 else np.exp(-(n_parts - 2) * heights**2)
         targets = np.outer(sigmas[rows], heights[1:])
         strengths, log_norms, reached = np.empty((3, *targets.shape))
+        work = np.empty((2, null.n_dim))
         for part in _chunks(len(rows), null.n_dim):
             found = strengths[part], log_norms[part], reached[part]
-            _climb(directions[part].dense(), floats(null.means), null.n_counts, targets[part], *found, _work(null))
+            _climb(directions[part].dense(), floats(null.means), null.n_counts, targets[part], *found, work)
         # A deficit cannot go below no events.
         shares = np.exp(np.outer(log_shares[rows], np.ones(n_rungs)) - 30 * (reached < 0.9 * targets))
         return cls(null, directions, strengths, log_norms, shares / shares.sum(axis=0) * rungs[1:] / rungs.sum())
+
+    @property
+    def n_dim(self) -> int:
+        return self.null.n_dim
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         chosen = np.searchsorted(np.cumsum(self.shares), rng.random(n))
@@ -111,29 +120,11 @@ class Tilts:
         return -log_ratios
 
 
-@dataclass(frozen=True)
-class Independent:
-    """Proposals for parts of the data that stand side by side."""
-
-    parts: tuple[Tilts, ...]
-
-    def draw(self, n: int, rng: np.random.Generator) -> Array:
-        return np.hstack([part.draw(n, rng) for part in self.parts])
-
-    def log_weights(self, states: Array) -> Array:
-        blocks = np.hsplit(states, np.cumsum([part.null.n_dim for part in self.parts[:-1]], dtype=int))
-        return np.sum([part.log_weights(block) for part, block in zip(self.parts, blocks, strict=True)], axis=0)
-
-
-def _chunks(n: int, width: int) -> Any:
+def _chunks(n: int, width: int) -> Iterator[slice]:
     step = LANES * max(_CHUNK // width // LANES, 1)
     for start in range(0, n, step):
         check_cancelled()
         yield slice(start, start + step)
-
-
-def _work(null: Counts) -> Array:
-    return np.empty((2, null.n_dim))
 
 
 @inline

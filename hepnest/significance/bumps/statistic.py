@@ -12,16 +12,16 @@ from hepnest.significance.counts import Counts
 from hepnest.significance.job import Job
 from hepnest.significance.results import PValue, log_p_of, significance_of
 from hepnest.significance.tail import MOST_SIGMAS, tail_probability
-from hepnest.significance.tilts import Independent
+from hepnest.significance.tilts import Tilts
 
 _DEEPEST = 5000.0  # −ln of a local 100σ, beyond which the rungs of a tilt lie too far apart
 
 
 @dataclass(frozen=True)
-class SideBySide:
-    """The nulls of independent channels."""
+class SideBySide[Part: (Counts, Tilts)]:
+    """The distributions of independent channels, as one."""
 
-    parts: tuple[Counts, ...]
+    parts: tuple[Part, ...]
 
     @property
     def n_dim(self) -> int:
@@ -34,8 +34,11 @@ class SideBySide:
         return np.hstack([part.draw(n, rng) for part in self.parts])
 
     def log_weights(self, states: Array) -> Array:
-        return np.zeros(len(states))
+        blocks = zip(self.parts, self.split(states), strict=True)
+        return np.sum([part.log_weights(block) for part, block in blocks], axis=0)
 
+
+class JointNull(SideBySide[Counts]):
     def stepped(self, states: Array, strengths: Array, rng: np.random.Generator) -> Array:
         blocks = zip(self.parts, self.split(states), self.split(strengths), strict=True)
         return np.hstack([part.stepped(block, strength, rng) for part, block, strength in blocks])
@@ -54,8 +57,8 @@ class BumpStatistic:
     channels: tuple[Channel, ...]
 
     @property
-    def null(self) -> SideBySide:
-        return SideBySide(tuple(channel.null for channel in self.channels))
+    def null(self) -> JointNull:
+        return JointNull(tuple(channel.null for channel in self.channels))
 
     @property
     def data(self) -> Array:
@@ -83,8 +86,8 @@ class BumpStatistic:
         level = value if is_plain else min(value, -float(log_p_of(MOST_SIGMAS)))
         sigmas = max(float(significance_of(-level)), 1.0)
 
-        def propose() -> Independent:
-            return Independent(tuple(channel.tilts(sigmas, len(self.channels)) for channel in self.channels))
+        def propose() -> SideBySide[Tilts]:
+            return SideBySide(tuple(channel.tilts(sigmas, len(self.channels)) for channel in self.channels))
 
         return replace(tail_probability(self, self.null, level, job, propose, not is_plain), is_bound=level < value)
 

@@ -8,12 +8,13 @@ import numpy as np
 
 from hepnest.errors import HepnestError, whole_number
 from hepnest.numerics.arrays import Array, Floats1, Floats2, Floats3, Ints1, Ints2, floats
-from hepnest.numerics.jit import kernel, subroutine
+from hepnest.numerics.jit import inline, kernel, subroutine
 from hepnest.numerics.runner import check_cancelled
 from hepnest.significance.poisson import least_sigmas_squared, surprise, variance_bound
 
 MAX_WINDOWS = 20_000_000
 _WINDOWS_PER_CALL = 100_000_000
+_BLOCK = 128  # windows that are ruled out together
 _USUAL_SIGMAS, _USUAL_SURPRISE = 2.0, 3.79  # most scans find a window beyond this, so nearer ones wait
 
 
@@ -156,19 +157,34 @@ def _scan_strip(
             layer, added = running[k], strips[k, width - 1 :]
             for j in range(n_places):
                 layer[j] += added[j]
-        for j in range(0, n_places if steps[width] else 0, max(steps[width], 1)):
-            count, mean = counts[j], means[j]
-            if totals[1]:
-                if totals[1] - mean < 1e-9 * totals[1]:
-                    continue
-                mean *= max(totals[0] - count, 0.5) / (totals[1] - mean)
-            excess = sign * (count - mean)
-            if excess * abs(excess) <= 0.5 * least * mean:
+        step = max(steps[width], 1)
+        for first in range(0, n_places if steps[width] else 0, _BLOCK * step):
+            end = min(first + _BLOCK * step, n_places)
+            if step == 1 and not totals[1] and not _any_beyond(counts[first:end], means[first:end], sign, least):
                 continue
-            dispersion = variances[j] / nominal[j] if variances[j] else 0.0
-            if excess**2 > least * variance_bound(count, mean, dispersion):
-                found = surprise(count, mean, dispersion)
-                if found > best:
-                    best, place, size, sums[0], sums[1] = found, j, width, count, mean
-                    least = max(least_sigmas_squared(best), floor)
+            for j in range(first, end, step):
+                count, mean = counts[j], means[j]
+                if totals[1]:
+                    if totals[1] - mean < 1e-9 * totals[1]:
+                        continue
+                    mean *= max(totals[0] - count, 0.5) / (totals[1] - mean)
+                excess = sign * (count - mean)
+                if excess * abs(excess) <= 0.5 * least * mean:
+                    continue
+                dispersion = variances[j] / nominal[j] if variances[j] else 0.0
+                if excess**2 > least * variance_bound(count, mean, dispersion):
+                    found = surprise(count, mean, dispersion)
+                    if found > best:
+                        best, place, size, sums[0], sums[1] = found, j, width, count, mean
+                        least = max(least_sigmas_squared(best), floor)
     return best, place, size
+
+
+@inline
+def _any_beyond(counts: Array, means: Array, sign: float, least: float) -> bool:
+    """It has no branches, so that it is vectorised. Errors on the background could only make it stricter."""
+    n = 0
+    for j in range(len(counts)):
+        excess = sign * (counts[j] - means[j])
+        n += excess * abs(excess) > least * variance_bound(counts[j], means[j], 0.0)
+    return n > 0
