@@ -103,6 +103,14 @@ def test_faulty_simulators_are_named(simulator, noise, message):
         inference.abc(simulator, 1, 0.5, noise=noise, max_calls=2000, seed=0)
 
 
-def test_noise_that_a_whole_batch_shares_is_refused():
-    with pytest.raises(HepnestError, match="the same noise"):
-        inference.abc(lambda p, rng: p + rng.normal(), 1, 0.5, vectorized=True)
+@pytest.mark.parametrize(
+    ("simulator", "noise", "message"),
+    [
+        (lambda p, rng: p + rng.normal(), None, "the same noise"),
+        (lambda p, rng: rng.normal(p[0], size=len(p)), None, "first row of parameters"),
+        (lambda p, noise: p[0] + noise, 1, r"not p\[0\]"),
+    ],
+)
+def test_what_a_whole_batch_shares_by_mistake_is_refused(simulator, noise, message):
+    with pytest.raises(HepnestError, match=message):
+        inference.abc(simulator, 1, 0.5, noise=noise, vectorized=True)

@@ -61,11 +61,15 @@ class _Half:
         return blank.fit(hits, normalised(log_weights - posterior.log_density(hits) / 2)[0])
 
 
-def check_own_noise(simulate: Simulate, n_dim: int) -> None:
-    """One random number for a whole batch would broadcast, and make its simulations seem independent."""
-    first, second = (simulate(np.full((_N_TWINS, n_dim), 0.5), stream(k, "twins")) for k in range(2))
-    if len(set(first)) == len(set(second)) == 1 and first[0] != second[0]:
+def check_batches(simulate: Simulate, n_dim: int) -> None:
+    """One point's noise or parameters would broadcast over a whole batch, and give a wrong result with no sign."""
+    low, high = np.full((_N_TWINS, n_dim), 0.3), np.full((_N_TWINS, n_dim), 0.7)
+    trials = (low, 1), (low, 0), (high, 0), (np.vstack([high[:1], low[1:]]), 0)
+    redrawn, at_low, at_high, led_by_high = (simulate(cube, stream(seed, "twins")) for cube, seed in trials)
+    if len(set(at_low)) == len(set(redrawn)) == 1 and at_low[0] != redrawn[0]:
         raise HepnestError("The simulator gives all rows of a batch the same noise. Draw it with size=len(parameters).")
+    if np.array_equal(led_by_high, at_high) and np.mean(at_low != at_high) > 0.5:
+        raise HepnestError("The simulator uses the first row of parameters for all. Write p[:, 0], not p[0].")
 
 
 def resimulated(simulate: Simulate, n_dim: int, goal: Goal, seed: int, runner: Runner) -> Hits:

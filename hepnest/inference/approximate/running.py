@@ -10,7 +10,7 @@ import numpy as np
 from hepnest.errors import HepnestError, finite_number, positive_number, whole_number
 from hepnest.evidence.sample import space_of, states_of
 from hepnest.inference.approximate.goals import Goal
-from hepnest.inference.approximate.resimulation import Hits, check_own_noise, resimulated
+from hepnest.inference.approximate.resimulation import Hits, check_batches, resimulated
 from hepnest.inference.approximate.result import Abc, Simulations, reach
 from hepnest.inference.approximate.simulations import Closeness
 from hepnest.inference.approximate.steering import compressed, joint_prior
@@ -66,7 +66,7 @@ def abc(
         if noise is None:
             simulate = functools.partial(_with_own_noise, closeness, prior, Runner(1, False))
             if vectorized:
-                check_own_noise(simulate, prior.n_dim)
+                check_batches(simulate, prior.n_dim)
             record = resimulated(simulate, prior.n_dim, goal, seed, runner)
             kinship, has_mixed, n_calls = np.array([[-np.inf, 1.0]]), True, record.n_calls
         else:
