@@ -122,6 +122,12 @@ def test_it_serves_as_a_likelihood_and_as_a_prior():
     np.testing.assert_allclose((later.mean[:2] - mean) / spread, 0, atol=0.1)
 
 
+def test_the_likelihood_of_no_signal_holds_under_an_excess():
+    prior = {"signal": stats.uniform(0, 20), "shift": stats.norm(0, 0.6)}
+    part = inference.marginalise(sample(lambda p: normal(p.sum(axis=1), 3, 0.8), prior), "signal")
+    assert part(0) == pytest.approx(normal(0, 3), abs=0.3)
+
+
 def test_a_saved_one_is_the_same(tmp_path):
     part = parts("shaped priors")[0]
     part.save(tmp_path / "part.h5")

@@ -1,5 +1,6 @@
 """The sampler's mixture, refined until it can stand for a posterior, with the sample that audits it."""
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 
@@ -14,7 +15,7 @@ from hepnest.sampling.weighted import condensed, effective_size
 _MOST_POINTS = 60_000
 _MOST_COMPONENTS = 48  # which keeps an evaluation under a microsecond
 _STEPS, _WORK = 40, 4e8  # of expectation-maximisation, in a round; and points × components × cost in all of its steps
-_EDGE_SHARES = (0.002, 0.02)
+_EDGE_SHARES = np.geomspace(2e-6, 0.02, 5)  # the faintest serve for the null point of a clear signal
 _MOST_CELLS, _PER_CELL = 128, 40
 _N_DRAWS = 200_000
 
@@ -124,9 +125,9 @@ def _doubled(gaussians: Gaussians, n: int, points: Array, weights: Array) -> Gau
 
 def _limits(points: Array, weights: Array, is_bounded: Array) -> Array:
     """The chart stretches a face that the density touches to far away, where Gaussians would be extrapolated."""
-    shares = [*_EDGE_SHARES, *(1 - share for share in _EDGE_SHARES)]
-    edges, inner = (
-        np.quantile(points, shares, axis=0, weights=weights, method="inverted_cdf").reshape(2, 2, -1).swapaxes(0, 1)
-    )
-    faces = np.array([[0.0], [1.0]])
-    return np.where(is_bounded & (np.abs(edges - faces) < 0.25 * np.abs(inner - edges)), edges, faces)
+    limits = faces = np.repeat([[0.0], [1.0]], points.shape[1], axis=1)
+    shares = np.stack([_EDGE_SHARES, 1 - _EDGE_SHARES], axis=1)
+    quantiles = np.quantile(points, shares, axis=0, weights=weights, method="inverted_cdf")
+    for edges, inner in itertools.pairwise(quantiles):
+        limits = np.where(is_bounded & (np.abs(edges - faces) < 0.25 * np.abs(inner - edges)), edges, limits)
+    return limits

@@ -31,6 +31,7 @@ _MOST_PARAMETERS = 30
 _FEWEST_EFFECTIVE = 50  # points, for each parameter
 _PRIOR_DRAWS = 60_000
 _PRIOR_FLOOR = math.log(1e-3)  # under a fitted prior, which is divided by
+_TOUCHING = 1e-4  # of the posterior, where it runs flat into a bound
 _ROUGH = 0.25  # an error in log L that deserves a caution
 
 
@@ -59,7 +60,8 @@ class MarginalLikelihood:
             raise HepnestError(f"The likelihood takes {self.names}, but the prior has {prior.names}. Use that order.")
         if self.fitted_prior or not prior.product:
             return
-        is_touched = self.fitted_posterior.limits.T != [0, 1]
+        cube, (low, high) = self.fitted_posterior.points, self.fitted_posterior.limits
+        is_touched = np.column_stack([self.weights @ (cube < low), self.weights @ (cube > high)]) > _TOUCHING
         for name, axis, ends, touched in zip(self.names, self.axes, prior.product.supports, is_touched, strict=False):
             if np.any(touched & ((ends - axis.support) * [-1, 1] > 0) & ~np.isclose(ends, axis.support, 1e-9, 0)):
                 raise HepnestError(
