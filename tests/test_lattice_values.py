@@ -218,6 +218,34 @@ def test_users_discrete_model_whose_levels_span_a_wide_range(values):
     assert_matches(z, "log_z", 1.0, exact, 0.1)
 
 
+def strip_log_z(model, beta, points, site, bond, measure=1.0):
+    """By the transfer matrix along the last axis, on a grid of values."""
+    width, length = model.shape
+    rings = np.array(list(itertools.product(points, repeat=width)))
+    own = site(rings).sum(axis=1) + bond(rings, np.roll(rings, 1, axis=1)).sum(axis=1)
+    matrix = np.exp(-beta * (bond(rings[:, None], rings).sum(axis=2) + (own[:, None] + own) / 2)) * measure**width
+    return math.log(np.sum(np.linalg.eigvalsh(matrix) ** length))
+
+
+def test_users_model_sheds_its_walls_on_a_thin_lattice():
+    def bond(a, b):
+        return -a * b
+
+    model = LocalAction((3, 16), bond=bond, values=(-1, 1))
+    assert_matches(run(model, 1.0, 0.04), "log_z", 1.0, strip_log_z(model, 1.0, (-1, 1), np.zeros_like, bond), 0.04)
+
+
+def test_users_model_crosses_between_wells():
+    terms = {"site": lambda a: 3 * (a * a - 1) ** 2, "bond": lambda a, b: 0.5 * (a - b) ** 2}
+    model, (points, step) = LocalAction((2, 10), interval=(-2, 2), **terms), np.linspace(-2, 2, 41, retstep=True)
+    assert_matches(run(model, 2.0), "log_z", 2.0, strip_log_z(model, 2.0, points, measure=step, **terms), 0.1)
+
+
+def test_users_model_unwinds():
+    z = run(LocalAction(32, bond=lambda a, b: -math.cos(a - b), interval=(0, 2 * math.pi)), 8.0)
+    assert_matches(z, "log_z", 8.0, math.log(sum((2 * math.pi * iv(n, 8.0)) ** 32 for n in range(-9, 10))), 0.1)
+
+
 def test_users_continuous_model():
     z = run(LocalAction(6, bond=lambda a, b: -math.cos(a - b), interval=(0, 2 * math.pi)), 3.0, 0.03)
     beta = np.array([0, 1, 3.0])

@@ -47,7 +47,7 @@ class LocalAction(Model):
         self._range = _numbers(self._name, interval if values is None else values)
         self._site = _Term("site", (lambda x: 0.0) if site is None else site, 1)
         self._bond = _Term("bond", (lambda x, y: 0.0) if bond is None else bond, 2)
-        self.integers = np.array([self._site.address, self._bond.address], np.int64)
+        self.integers = np.array([self._site.address, self._bond.address, *self.shape], np.int64)
         width = float(np.ptp(self._range))
         probes = self._range[0] + width * (np.arange(_N_PROBES) + 0.5) / _N_PROBES if values is None else self._range
         sites, bonds = self._site(probes), self._bond(probes[:, None], probes)
@@ -66,7 +66,7 @@ class LocalAction(Model):
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Addresses hold in one process only."""
         vars(self).update(state)
-        self.integers = np.array([self._site.address, self._bond.address], np.int64)
+        self.integers = np.array([self._site.address, self._bond.address, *self.shape], np.int64)
 
     @property
     def arguments(self) -> dict[str, Any]:

@@ -17,9 +17,11 @@ from hepnest.numerics.jit import inline, subroutine
 from hepnest.numerics.memory import gather, load, store
 from hepnest.numerics.simd import LANES, Pack, floor, maximum, splat, where
 
+N_TERMS = 2
+
 
 @intrinsic
-def _called(typing: Any, address: Any, arguments: Any) -> Any:
+def called(typing: Any, address: Any, arguments: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         function = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * len(arguments))
         numbers = [builder.extract_value(values[1], k) for k in range(len(arguments))]
@@ -30,10 +32,10 @@ def _called(typing: Any, address: Any, arguments: Any) -> Any:
 
 @inline
 def _local_action(field: Floats1, neighbours: Ints2, terms: Ints1, site: int, lane: int, value: float) -> float:
-    d, total = neighbours.shape[1] // 2, _called(terms[0], (value,))
+    d, total = neighbours.shape[1] // 2, called(terms[0], (value,))
     for axis in range(d):
-        total += _called(terms[1], (value, field[neighbours[site, axis] * LANES + lane]))
-        total += _called(terms[1], (field[neighbours[site, d + axis] * LANES + lane], value))
+        total += called(terms[1], (value, field[neighbours[site, axis] * LANES + lane]))
+        total += called(terms[1], (field[neighbours[site, d + axis] * LANES + lane], value))
     return total
 
 

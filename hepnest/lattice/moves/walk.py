@@ -4,7 +4,10 @@ The slack is the ceiling less the height. A move that would make it negative is 
 after a fall of the ceiling, only moves downhill are taken. `drift` moves the ceiling a little at each site.
 """
 
+import math
+
 from hepnest.lattice.moves.custom import sweep_custom
+from hepnest.lattice.moves.defects import undo_defects
 from hepnest.lattice.moves.order import start_of
 from hepnest.lattice.moves.scalars import mean_field, shift_scalars, sweep_scalars
 from hepnest.lattice.moves.su2 import sweep_su2
@@ -65,6 +68,20 @@ def walk(
                 field, neighbours, start, numbers, step, afresh, random, slack, drift, ceiling
             )
         elif kind == CUSTOM:
+            slack = undo_defects(field, neighbours, integers, numbers, jumps, random, slack, scratch)
+            if jumps and not numbers[0]:  # steps across the whole interval, which reach other wells
+                slack, _, _ = sweep_custom(
+                    field,
+                    neighbours,
+                    sweep,
+                    integers,
+                    numbers,
+                    (mean_slack, math.inf),
+                    random,
+                    slack,
+                    splat(0.0),
+                    scratch,
+                )
             scales = mean_slack, step
             slack, total, hits = sweep_custom(
                 field, neighbours, sweep, integers, numbers, scales, random, slack, drift, scratch
