@@ -102,3 +102,10 @@ def test_ties_count_in_single_precision(kind, count, observed):
 def test_one_distribution_stands_for_a_list(null):
     p = hepnest.p_value(lambda n: n.sum(axis=1), null, 20, vectorized=True, seed=1)
     assert abs(pull(p, stats.poisson.logsf(19, 6))) < 4
+
+
+def test_a_vast_count_is_normal_and_keeps_its_last_digit():
+    p = hepnest.p_value(first, [stats.poisson(1e10)], 1e10 + 5e5, vectorized=True, seed=2)
+    assert abs(pull(p, stats.norm.logsf(5))) < 4  # SciPy's Poisson tail is ten times too small here
+    p = hepnest.p_value(lambda x: x[:, 0] % 7, [stats.poisson(3e9)], 6, rtol=0.02, vectorized=True, seed=1)
+    assert abs(pull(p, -math.log(7))) < 4

@@ -36,6 +36,8 @@ class Hypotheses:
             return cls(unknown, unknown, sparse.csr_array(yields.reshape(1, -1) / yields.sum()))
         edges, widths_at = spectrum.finite_edges("A scan in mass"), _widths(signal, width, relative_width)
         points = _masses(masses, edges, widths_at)
+        if len(points) * len(widths_at(points[0])) > MAX_HYPOTHESES:
+            raise _too_many()
         widths = np.transpose([widths_at(mass) for mass in points])
         grid = np.broadcast_to(points, widths.shape)
         parts: list[Any] = []
@@ -46,7 +48,7 @@ class Hypotheses:
                     f"A signal at {grid.flat[row]:g} lies outside the bins, {edges[0]:g} to {edges[-1]:g}."
                 )
             parts.append(sparse.csr_array(shares * (shares > _NEGLIGIBLE)))
-            if grid.size > MAX_HYPOTHESES or sum(part.nnz for part in parts) > MAX_SHARES:
+            if sum(part.nnz for part in parts) > MAX_SHARES:
                 raise _too_many()
         return cls(grid, widths, sparse.vstack(parts, format="csr"))
 

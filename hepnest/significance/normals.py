@@ -3,18 +3,20 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hepnest.errors import HepnestError
-from hepnest.numerics.arrays import Array
+from hepnest.numerics.arrays import Array, Floats1, Floats2, Ints1, floats, integers
+from hepnest.numerics.jit import kernel
 from hepnest.sampling.distributions import Product, is_discrete
 from hepnest.sampling.priors import Prior
 from hepnest.significance.runs import MAX_NATS
 
 _FAR = 6.0  # σ, beyond which 1 − u has lost too many digits
 _END_OF_CUBE = 8.0
+_MOST_CELLS = 2**18
 
 
 @dataclass(frozen=True)
@@ -78,16 +80,19 @@ class _Quantiles:
         self._locations, self._scales = np.array(moments, float).T
         table_of = functools.cache(_table)
         tables = {k: table_of(factor) for k, factor in enumerate(factors) if not is_normal[k] and is_discrete(factor)}
-        self._tables = {k: table for k, table in tables.items() if table}
-        self._others = [k for k in range(len(factors)) if not is_normal[k] and k not in self._tables]
+        found = {k: table for k, table in tables.items() if table}
+        ends = np.cumsum([0, *(len(table.steps) for table in found.values())])
+        steps = np.concatenate([[], *(table.steps for table in found.values())])
+        cells = floats([table[:2] for table in found.values()]).reshape(-1, 2)
+        self._tables = integers(list(found)), cells, ends, steps
+        self._others = [k for k in range(len(factors)) if not is_normal[k] and k not in found]
         self._product = Product.of([factors[k] for k in self._others], [names[k] for k in self._others])
 
     def __call__(self, normals: Array) -> Array:
         from scipy.special import ndtr
 
-        data = self._locations + self._scales * normals
-        for column, (first, steps) in self._tables.items():
-            data[:, column] = first + np.searchsorted(steps, normals[:, column])
+        data = floats(self._locations + self._scales * normals)
+        _look_up(*self._tables, data)
         if self._others:
             own = normals[:, self._others]
             data[:, self._others] = _through_cube(self._product.quantiles, own)
@@ -98,24 +103,52 @@ class _Quantiles:
         return data
 
 
+@kernel
+def _look_up(columns: Ints1, cells: Floats2, ends: Ints1, steps: Floats1, data: Floats2) -> None:
+    """Turns the normals of those columns into counts."""
+    for k, column in enumerate(columns):
+        first, stride, own = cells[k, 0], cells[k, 1], steps[ends[k] : ends[k + 1]]
+        for row in range(len(data)):
+            normal, cell, n = data[row, column], 0, len(own)
+            while n > 1:  # with no branch to mispredict
+                cell += n // 2 * (own[cell + n // 2 - 1] < normal)
+                n -= n // 2
+            cell += own[cell] < normal
+            data[row, column] = first + stride * cell
+            if stride > 1 and 0 < cell < len(own):
+                data[row, column] += stride * (normal - own[cell - 1]) // (own[cell] - own[cell - 1])
+
+
 def _through_cube(transform: Callable[[Array], Array], normals: Array) -> Array:
     from scipy.special import ndtr
 
     return transform(np.clip(ndtr(normals), 1e-307, 1 - 2.0**-53))
 
 
-def _table(factor: Any) -> tuple[float, Array] | None:
-    """The least value of an integer distribution, and the normals at which it steps up. None if that is too long."""
+class _Table(NamedTuple):
+    """An integer distribution in cells of `stride` values, and the normals at which it steps from one to the next."""
+
+    first: float
+    stride: float
+    steps: Array
+
+
+def _table(factor: Any) -> _Table | None:
+    """None if its tail is too long. SciPy's own quantiles are slow, and NaN far out."""
     from scipy.special import ndtri_exp
 
     if hasattr(getattr(factor, "dist", factor), "xk"):  # any values, not only integers
         return None
-    median, spans = factor.median(), 2.0 ** np.arange(18)
+    median, spans = factor.median(), 2.0 ** np.arange(32)
     is_beyond = factor.logpmf(median + np.outer([-1, 1], spans)) < -MAX_NATS - 50
     if not is_beyond.any(axis=1).all():
         return None
     reach = spans[is_beyond.argmax(axis=1)]
-    values = np.arange(median - reach[0], median + reach[1] + 1)
-    log_masses = factor.logpmf(values)
+    stride = 1 + 2 * (reach.max() // _MOST_CELLS)  # odd, so that a cell has a middle
+    if stride > 1 and not (reach.min() > reach.max() / 4 and stride < factor.std() / 300):  # not one smooth hump
+        return None
+    middles = np.arange(median - reach[0], median + reach[1] + 1, stride)
+    log_masses = factor.logpmf(middles) + np.log(stride)
     below, above = np.logaddexp.accumulate(log_masses)[:-1], np.logaddexp.accumulate(log_masses[::-1])[-2::-1]
-    return values[0], np.where(below < above, 1, -1) * ndtri_exp(np.minimum(below, above))
+    steps = np.where(below < above, 1, -1) * ndtri_exp(np.minimum(below, above))
+    return _Table(middles[0] - stride // 2, stride, steps)
