@@ -251,3 +251,9 @@ def test_a_long_spectrum_loses_no_window_between_blocks(first):
     observed = np.full(300, 50)
     observed[first : first + 5] = 56
     assert bump_hunt(observed, 50, (4, 6), seed=1).window == (first, first + 5)
+
+
+def test_large_errors_need_no_nested_runs():
+    p = bump_hunt([10, 10, 90, *[10] * 7], 10, (1, 3), background_error=5, seed=1).global_p
+    assert p.method == "importance sampling"
+    assert abs(p.value - 3.80e-9) < 4 * math.hypot(p.error, 0.35e-9)  # from 24 nested runs

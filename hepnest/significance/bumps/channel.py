@@ -11,6 +11,7 @@ from hepnest.errors import HepnestError, whole_number
 from hepnest.numerics.arrays import Array
 from hepnest.significance.backgrounds import Background
 from hepnest.significance.binned import numbers
+from hepnest.significance.bumps.on_off import likeliest_way
 from hepnest.significance.bumps.windows import Axis, Found, Windows
 from hepnest.significance.counts import Counts
 from hepnest.significance.spectrum import Spectrum
@@ -90,12 +91,20 @@ class Channel:
 
         fineness, null, bins = max(8, sigmas**2 / 3) / self.spectrum.observed.ndim, self.null, self._uncertain
         rows, columns = (a.spread(fineness, len(k)) for a, k in zip(self.windows.axes, self.kept, strict=True))
-        cells, shape = self._cells.ravel(), (self._n_bins, null.n_dim)
-        excess = sparse.eye_array(*shape) - sparse.coo_array(
-            (self.background.means[bins] / self._measured, (bins, self._n_bins + np.arange(len(bins)))), shape
+        windows = (
+            sparse.kron(rows, columns, format="csr")
+            @ sparse.eye_array(self._n_bins, null.n_dim, format="csr")[self._cells.ravel()]
         )
-        signals = self.windows.sign * sparse.kron(rows, columns, format="csr") @ excess.tocsr()[cells]
-        signals = signals[(signals * signals) @ null.variances > 0]
+        windows = windows[windows @ null.means > 0]
+        signals, distances = self.windows.sign * windows, np.full(windows.shape[0], sigmas)
+        if len(bins):
+            nominal, variances = self._given @ windows[:, : self._n_bins].T
+            ways = likeliest_way(windows @ null.means, variances / nominal, self.windows.sign * sigmas)
+            to_measured = sparse.coo_array(
+                (self.dispersions[bins], (bins, self._n_bins + np.arange(len(bins)))), (null.n_dim,) * 2
+            )
+            signals = (windows * ways.of_count[:, None] + (windows @ to_measured) * ways.of_background[:, None]).tocsr()
+            distances = ways.sigmas
         slopes = None
         if self.background.is_fitted:
             slopes = np.insert(self.background.slopes, [self._n_bins] * len(bins), 0, axis=1)
@@ -104,7 +113,7 @@ class Channel:
         kept = directions.kept
         if self.windows.sideband:
             kept = kept / Directions.of(null, signals, null.means[None] * null.is_count).kept ** 2
-        return Tilts.of(null, directions, sigmas / kept, n_channels)
+        return Tilts.of(null, directions, distances / kept, n_channels)
 
     @property
     def dispersions(self) -> Array:
