@@ -13,6 +13,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -112,10 +113,15 @@ def cpu_seconds(job):
     return sum(map(int, Path(f"/proc/{job.pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
 
 
+def heeding_ctrl_c():
+    """A shell's background jobs, and so perhaps these tests, inherit an order to ignore it."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @contextlib.contextmanager
 def under_way(words, seconds=0.7):
     """Once it has shown progress, and worked on for a while."""
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as job:
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, preexec_fn=heeding_ctrl_c) as job:
         try:
             shown = b""
             while b"%|" not in shown:
@@ -133,7 +139,9 @@ def cpu_seconds_to_stop(job):
     """Unlike the wall time, this does not depend on what else the machine is doing."""
     before = cpu_seconds(job)
     job.send_signal(signal.SIGINT)
+    (deadline := threading.Timer(60, job.kill)).start()
     message = job.stderr.read().decode()
+    deadline.cancel()
     os.waitid(os.P_PID, job.pid, os.WEXITED | os.WNOWAIT)
     return cpu_seconds(job) - before, message
 

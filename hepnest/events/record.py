@@ -112,7 +112,7 @@ class EventBatch:
         """An (n, legs) view of the momenta as a `vector` array, with .pt, .eta, .mass and so on."""
         import vector
 
-        components = np.dtype([(name, np.float64) for name in ("E", "px", "py", "pz")])
+        components = np.dtype([(name, np.float64) for name in "txyz"])
         return np.ascontiguousarray(self.momenta).view(components)[..., 0].view(vector.MomentumNumpy4D)
 
     def scaled(self, factor: float) -> EventBatch:
