@@ -1,6 +1,7 @@
 """Each long job, as a process of its own, when the machine or the user gets in its way."""
 
 import contextlib
+import gzip
 import importlib
 import json
 import multiprocessing
@@ -203,6 +204,29 @@ def test_a_killed_run_resumes_to_the_same_end(folder, name):
     assert not list(folder.glob(".*.partial"))
 
 
+RESUMED = {
+    "generate": "generate 'p p > t t~' --sqrt-s 13000 -n 150000 -o out.lhe.gz",
+    "bumphunt": "bumphunt dijets.csv --rtol 0.015",
+}
+
+
+@pytest.mark.parametrize("name", RESUMED)
+def test_a_killed_command_resumes_to_the_same_end(folder, name):
+    def result(words):
+        done = run(command(f"{RESUMED[name]} --json {words}"))
+        return json.loads(done.stdout), [gzip.decompress(path.read_bytes()) for path in folder.glob("*.gz")]
+
+    journal = Path("run.journal")
+    with under_way(command(f"{RESUMED[name]} --progress --threads 1 --checkpoint {journal}"), 0) as job:
+        while journal.stat().st_size < 100_000 and job.poll() is None:
+            time.sleep(0.002)
+    assert job.returncode == -signal.SIGKILL
+    left, resumed = journal.stat().st_size, result(f"--checkpoint {journal}")
+    assert resumed == result(f"--seed {resumed[0]['seed']} --checkpoint whole.journal")
+    assert left < journal.stat().st_size == Path("whole.journal").stat().st_size  # so no block was saved twice
+    assert not list(folder.glob(".*.partial"))
+
+
 def with_a_full_disk():
     resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
@@ -219,10 +243,11 @@ def test_a_full_disk_gets_one_message_and_spares_the_output(folder, name):
     assert contents(folder) == before
 
 
-@pytest.mark.parametrize("name", ["sample", "lattice"])
+@pytest.mark.parametrize("name", ["sample", "lattice ising --shape 8 8 --beta 0.5", "bumphunt dijets.csv"])
 def test_a_full_disk_leaves_a_checkpoint_that_resumes(folder, name):
-    lattice = "lattice ising --shape 8 8 --beta 0.5 --seed 1 --json --checkpoint run.h5"
-    words = script(SAMPLE, "0", "run.h5") if name == "sample" else command(lattice)
+    words = (
+        script(SAMPLE, "0", "run.h5") if name == "sample" else command(f"{name} --seed 1 --json --checkpoint run.h5")
+    )
     whole = run(words)
     Path("run.h5").unlink()
     assert run(words, preexec_fn=with_a_full_disk).stderr.endswith("Cannot write run.h5: File too large.\n")

@@ -6,7 +6,7 @@ import click
 
 import hepnest
 from hepnest.cli.display import one_message, show_result
-from hepnest.cli.options import job_options, plot_option, seed_option
+from hepnest.cli.options import checkpoint_option, job_options, plot_option, seed_option
 from hepnest.cli.spectra import NUMBERS, given_options, reading_options, take_reading_options
 from hepnest.errors import HepnestError
 
@@ -32,6 +32,7 @@ _SHAPES = ("gaussian", "breit-wigner", "crystal-ball")
 @plot_option
 @seed_option
 @job_options
+@checkpoint_option
 @one_message()
 def bayes(spectrum: str, shape: str, picture: str | None, as_json: bool, **given: Any) -> None:
     """Compute the Bayes factor for a resonance in a spectrum.

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from hepnest.cli.display import one_message
-from hepnest.cli.options import job_options, scheduler_option, seed_option
+from hepnest.cli.options import checkpoint_option, job_options, scheduler_option, seed_option
 from hepnest.errors import HepnestError
 
 _LISTS = ("--shape", "--beta")
@@ -40,7 +40,7 @@ class _ListCommand(click.Command):
 @click.option("--lam", type=float, help="The coupling of phi4.  [default: 1]")
 @click.option("--group", metavar="U1|SU2|SU3", help="The group of gauge.  [default: SU3]")
 @click.option("--plot", "picture", metavar="FILE", help="Ends in .pdf, .png or .svg.")
-@click.option("--checkpoint", metavar="FILE", help="Saves the run as it goes, and resumes it.")
+@checkpoint_option
 @seed_option
 @job_options
 @scheduler_option

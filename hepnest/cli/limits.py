@@ -7,7 +7,7 @@ import click
 
 import hepnest
 from hepnest.cli.display import one_message, show_result
-from hepnest.cli.options import job_options, plot_option, scheduler_option, seed_option
+from hepnest.cli.options import checkpoint_option, job_options, plot_option, scheduler_option, seed_option
 from hepnest.cli.significance import rtol_option
 from hepnest.cli.spectra import (
     background_options,
@@ -30,6 +30,7 @@ _measurement_option = click.option("--measurement", metavar="NAME", help="Of a w
 @seed_option
 @job_options
 @scheduler_option
+@checkpoint_option
 @one_message()
 def pvalue(workspace: str, expected: bool, picture: str | None, as_json: bool, **options: Any) -> None:
     """Compute the discovery p-value of a pyhf workspace."""
@@ -54,6 +55,7 @@ def pvalue(workspace: str, expected: bool, picture: str | None, as_json: bool, *
 @seed_option
 @job_options
 @scheduler_option
+@checkpoint_option
 @one_message()
 def limit(
     source: str, luminosity: float | None, efficiency: float | None, picture: str | None, as_json: bool, **given: Any

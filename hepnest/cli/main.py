@@ -14,6 +14,7 @@ from hepnest.cli.lattice import lattice
 from hepnest.cli.limits import limit, pvalue
 from hepnest.cli.options import (
     build_process,
+    checkpoint_option,
     event_output_option,
     job_options,
     parameter_option,
@@ -34,7 +35,9 @@ def _process_and_job(options: dict[str, Any]) -> tuple[hepnest.Process, dict[str
     from hepnest.numerics.runner import Runner
 
     gc.freeze()  # the libraries' objects, and none of the user's: collecting them on the way out takes 0.2 s
-    job = {name: options.pop(name) for name in options.keys() & {"seed", "threads", "progress", "executor"}}
+    job = {
+        name: options.pop(name) for name in options.keys() & {"seed", "threads", "progress", "executor", "checkpoint"}
+    }
     as_json = options.pop("as_json")
     process = build_process(**options)
     if not Runner(progress=job["progress"]).shows_progress:  # otherwise the process shows itself
@@ -65,6 +68,7 @@ def main() -> None:
 @seed_option
 @job_options
 @scheduler_option
+@checkpoint_option
 @one_message()
 def xsec(rtol: float | None, method: str, scan: str | None, picture: str | None, **options: Any) -> None:
     """Compute a cross section, or the width of a decay."""
@@ -93,6 +97,7 @@ def xsec(rtol: float | None, method: str, scan: str | None, picture: str | None,
 @seed_option
 @job_options
 @scheduler_option
+@checkpoint_option
 @one_message()
 def generate(n: float, output: str, weighted: bool, number: int | None, **options: Any) -> None:
     """Write unweighted events to a file."""

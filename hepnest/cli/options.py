@@ -68,6 +68,7 @@ def _client(context: click.Context, parameter: click.Parameter, address: str | N
 scheduler_option = click.option(
     "--scheduler", "executor", metavar="ADDRESS", callback=_client, help="Run on the workers of a Dask scheduler."
 )
+checkpoint_option = click.option("--checkpoint", metavar="FILE", help="Saves the run as it goes, and resumes it.")
 seed_option = click.option("--seed", type=int, help="Drawn and reported if not given.")
 plot_option = click.option("--plot", "picture", metavar="FILE", help="Ends in .pdf, .png or .svg.")
 event_output_option = click.option(

@@ -7,7 +7,7 @@ import click
 
 import hepnest
 from hepnest.cli.display import one_message, show_result
-from hepnest.cli.options import job_options, plot_option, scheduler_option, seed_option
+from hepnest.cli.options import checkpoint_option, job_options, plot_option, scheduler_option, seed_option
 from hepnest.cli.spectra import (
     NUMBERS,
     background_options,
@@ -37,6 +37,7 @@ rtol_option = click.option("--rtol", type=float, default=0.1, show_default=True,
 @seed_option
 @job_options
 @scheduler_option
+@checkpoint_option
 @one_message()
 def bumphunt(spectra: tuple[str, ...], picture: str | None, as_json: bool, **given: Any) -> None:
     """Find the least probable window of a spectrum, and its global p.
@@ -71,6 +72,7 @@ def bumphunt(spectra: tuple[str, ...], picture: str | None, as_json: bool, **giv
 @seed_option
 @job_options
 @scheduler_option
+@checkpoint_option
 @one_message()
 def search(spectrum: str, picture: str | None, as_json: bool, **given: Any) -> None:
     """Search a spectrum for a resonance, by the profile likelihood.

@@ -11,11 +11,11 @@ from hepnest.collider.user_functions import MomentumFunction, call
 from hepnest.errors import HepnestError
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.runner import Runner
-from hepnest.numerics.streams import chosen_seed
 from hepnest.phasespace.collision import IS_PHYSICAL, Collision
 from hepnest.phasespace.rambo import Rambo
 from hepnest.sampling.estimate import Estimate
 from hepnest.sampling.integrator import Integrator
+from hepnest.storage.resuming import Checkpoint, resuming
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ def phase_space_integral(
     threads: int | None = None,
     progress: bool | None = None,
     executor: Any = None,
+    checkpoint: Checkpoint = None,
 ) -> Estimate:
     """∫ f dΦ, with the (2π)^(4−3n). f maps outgoing momenta in their rest frame, (n, particles, 4), to (n,).
 
@@ -49,6 +50,6 @@ def phase_space_integral(
         raise HepnestError(f"The integrand must be a function of the momenta, not {f!r}.")
     space = Rambo(sqrt_s, masses)
     collision = Collision((space.sqrt_s, *space.masses.tolist()), n_incoming=1, sqrt_s=space.sqrt_s)
-    seed = chosen_seed(seed)
+    seed, runner = resuming(checkpoint, seed, Runner(threads, progress, executor))
     integrator = Integrator([unknown_part(_OfOutgoing(f), collision)], learning_seed=seed)
-    return integrator.integrate(rtol, method, seed, Runner(threads, progress, executor))
+    return integrator.integrate(rtol, method, seed, runner)

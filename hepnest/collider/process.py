@@ -19,7 +19,8 @@ from hepnest.events.samples import EventFile, Events
 from hepnest.events.spool import Spool, check_fits_in_memory
 from hepnest.numerics.runner import Runner
 from hepnest.numerics.streams import chosen_seed
-from hepnest.storage.atomic import atomic_path
+from hepnest.storage.atomic import atomic_path, remove_leftovers
+from hepnest.storage.resuming import Checkpoint, resuming
 
 
 class Process:
@@ -62,11 +63,13 @@ class Process:
         threads: int | None = None,
         progress: bool | None = None,
         executor: Any = None,
+        checkpoint: Checkpoint = None,
     ) -> CrossSection:
         """σ in pb, to a relative error `rtol`: by default 1e-3, or 1e-2 for the plain estimate, `method="nested"`."""
         if self.is_decay:
             raise HepnestError(f"'{self._generator.setup.text}' is a decay, which has a width() and no cross section.")
-        return self._generator.integrate(rtol, method, chosen_seed(seed), self._runner(threads, progress, executor))
+        seed, runner = resuming(checkpoint, seed, self._runner(threads, progress, executor))
+        return self._generator.integrate(rtol, method, seed, runner)
 
     def width(
         self,
@@ -77,13 +80,15 @@ class Process:
         threads: int | None = None,
         progress: bool | None = None,
         executor: Any = None,
+        checkpoint: Checkpoint = None,
     ) -> CrossSection:
         """The partial width in GeV. The options are those of `cross_section`."""
         if not self.is_decay:
             raise HepnestError(
                 f"'{self._generator.setup.text}' is a collision, which has a cross_section() and no width."
             )
-        return self._generator.integrate(rtol, method, chosen_seed(seed), self._runner(threads, progress, executor))
+        seed, runner = resuming(checkpoint, seed, self._runner(threads, progress, executor))
+        return self._generator.integrate(rtol, method, seed, runner)
 
     def scan(
         self,
@@ -95,9 +100,11 @@ class Process:
         threads: int | None = None,
         progress: bool | None = None,
         executor: Any = None,
+        checkpoint: Checkpoint = None,
     ) -> Scan:
         """σ, or the width, at several values of a parameter or of "sqrt_s". Each starts from what the last learned."""
-        return scan(self._generator, name, values, rtol, chosen_seed(seed), self._runner(threads, progress, executor))
+        seed, runner = resuming(checkpoint, seed, self._runner(threads, progress, executor))
+        return scan(self._generator, name, values, rtol, seed, runner)
 
     @overload
     def generate(self, n: float, *, output: None = None, **options: Any) -> Events: ...
@@ -116,19 +123,22 @@ class Process:
         threads: int | None = None,
         progress: bool | None = None,
         executor: Any = None,
+        checkpoint: Checkpoint = None,
     ) -> Events | EventFile:
         """Exactly n events, whose mean weight is σ. With `output`, they stream to that file in bounded memory.
 
         Each `job` has a random stream of its own. The jobs of a saved process share the seed that it was saved with.
         """
         job = None if job is None else whole_number("job", job, minimum=0)
-        seed = chosen_seed(self._farm_seed if seed is None and job is not None else seed)
+        seed = self._farm_seed if seed is None and job is not None else seed
         n, generator = whole_number("The number of events", n), self._generator
-        runner = self._runner(threads, progress, executor)
+        seed, runner = resuming(checkpoint, seed, self._runner(threads, progress, executor))
         if output is None:
             check_fits_in_memory(n, generator.n_legs)
             run, batches = generator.generate(n, weighted, seed, job, runner, [])
             return Events.of(EventBatch.joined(list(batches)), run)
+        if checkpoint is not None:
+            remove_leftovers(Path(output).expanduser())
         # A file opens with σ, which is known only at the end, so the events wait in a spool.
         with event_writer(output, generator.has_colour_flows, runner.here) as write, Spool(output) as spool:
             run, batches = generator.generate(n, weighted, seed, job, runner, spool)

@@ -15,6 +15,7 @@ from hepnest.lattice.sharpening import Survey, sharpen
 from hepnest.numerics.runner import Runner
 from hepnest.numerics.streams import chosen_seed, stream
 from hepnest.storage.atomic import remove_leftovers
+from hepnest.storage.resuming import checkpoint_path
 
 _LEAST_PAUSE = 2.0  # seconds between writes; the clock decides when to save, and nothing else
 _PAUSE_PER_WRITE = 20
@@ -77,9 +78,7 @@ def load(path: str | os.PathLike, model: Model | None = None) -> PartitionFuncti
 
 class _Checkpoint:
     def __init__(self, path: str | os.PathLike | None, model: Model, beta_max: float, seed: int | None) -> None:
-        if not isinstance(path, str | os.PathLike | None):
-            raise HepnestError(f"checkpoint is the path of a file, not {path!r}.")
-        self._path = None if path is None else Path(path).expanduser()
+        self._path = checkpoint_path(path)
         self._model, self._beta_max, self.seed, self.next_write = model, beta_max, chosen_seed(seed), 0.0
         self.survey: Survey | None = None
         self._written: Survey | None = None

@@ -20,6 +20,7 @@ from hepnest.significance.problem import Problem
 from hepnest.significance.results import Curve, PValue
 from hepnest.significance.runs import Run, Runs, pooled
 from hepnest.significance.tail import audit_size, by_proposal, by_runs, by_toys, p_value_of
+from hepnest.storage.resuming import Checkpoint
 
 _HITS_PER_DIMENSION = 10  # that a proposal needs to be learned
 
@@ -36,13 +37,16 @@ def p_value(
     threads: int | None = None,
     progress: bool | None = None,
     executor: Any = None,
+    checkpoint: Checkpoint = None,
 ) -> PValue:
     """P(statistic(data) ≥ observed) for data from the null, to a relative error of `rtol`.
 
     The null is given like a prior: a list or dict of scipy.stats distributions, a number of dimensions, or a transform
     of the unit cube with `n_dim`. A statistic that is not compiled runs on several threads only if they are asked for.
     """
-    job = Job.of(rtol, seed, 1 if threads is None and not is_jitted(statistic) else threads, progress, executor)
+    job = Job.of(
+        rtol, seed, 1 if threads is None and not is_jitted(statistic) else threads, progress, executor, checkpoint
+    )
     normals = Normals.of(as_prior(_listed(null), n_dim, vectorized))
     checked = functools.partial(_values, batched(statistic, vectorized, "The statistic"), normals.data)
     problem, toys = by_toys(checked, normals, finite_number("observed", observed), job)

@@ -10,7 +10,7 @@ from hepnest.errors import HepnestError, positive_number
 from hepnest.evidence.sample import sample
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.runner import Runner
-from hepnest.numerics.streams import chosen_seed, offshoot
+from hepnest.numerics.streams import offshoot
 from hepnest.sampling.weighted import condensed
 from hepnest.significance.bayesian.backgrounds import (
     TERMS,
@@ -26,6 +26,7 @@ from hepnest.significance.bayesian.priors import SignalPrior
 from hepnest.significance.bayesian.result import BackgroundOdds, BayesianHunt
 from hepnest.significance.shapes import Signal
 from hepnest.significance.spectrum import Spectrum, as_spectrum
+from hepnest.storage.resuming import Checkpoint, resuming
 
 MAX_BINS = 5000
 _POINTS_KEPT, _LIVE_POINTS = 30_000, 300
@@ -60,6 +61,7 @@ def bayesian_bump_hunt(
     seed: int | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    checkpoint: Checkpoint = None,
 ) -> BayesianHunt:
     """The Bayes factor for one resonance, summed over models of the background (Yallup and Handley, arXiv:2211.10391).
 
@@ -71,7 +73,7 @@ def bayesian_bump_hunt(
     >>> hunt = bayesian_bump_hunt("diphotons.csv", width=1.7, masses=(110, 150))
     >>> hunt.log_bayes_factor, hunt.mass, hunt.signal_yield, hunt.models
     """
-    seed, runner, atol = chosen_seed(seed), Runner(threads, progress), positive_number("atol", atol)
+    (seed, runner), atol = resuming(checkpoint, seed, Runner(threads, progress)), positive_number("atol", atol)
     spectrum = _spectrum(observed, background, edges, background_error, families)
     backgrounds: Backgrounds
     if spectrum.background is None:
@@ -87,7 +89,7 @@ def bayesian_bump_hunt(
 
     null = Hypothesis(spectrum, np.array(list(odds.values())), backgrounds)
     without, found = (
-        _evidence(hypothesis, atol / math.sqrt(2), offshoot(seed, k), runner)
+        _evidence(hypothesis, atol / math.sqrt(2), offshoot(seed, k), runner, checkpoint and f"{checkpoint}.{k}")
         for k, hypothesis in enumerate([null, null.with_signal(signals, runner)])
     )
     log_b = found.log_z - without.log_z
@@ -125,7 +127,7 @@ def _spectrum(observed: Any, background: Any, edges: Any, background_error: Any,
     return spectrum
 
 
-def _evidence(hypothesis: Hypothesis, atol: float, seed: int, runner: Runner) -> _Evidence:
+def _evidence(hypothesis: Hypothesis, atol: float, seed: int, runner: Runner, checkpoint: Checkpoint) -> _Evidence:
     n_bins, n_models = len(hypothesis.spectrum.observed), len(hypothesis.odds)
     if hypothesis.n_dim:
         options: dict[str, Any] = {"seed": seed, "threads": runner.threads, "progress": runner.shows_progress}
@@ -134,7 +136,7 @@ def _evidence(hypothesis: Hypothesis, atol: float, seed: int, runner: Runner) ->
             "atol": atol,
             "cost": 1e-8 * (n_bins + 50) * (n_models + 3),
         }
-        run = sample(hypothesis, hypothesis.n_dim, vectorized=True, **options)
+        run = sample(hypothesis, hypothesis.n_dim, vectorized=True, checkpoint=checkpoint, **options)
         rows, weights = condensed(run.weights, _POINTS_KEPT)
         cube, log_z, error, n_calls, caveat = run.points[rows], run.log_z, run.log_z_error, run.n_calls, run.caveat
     else:

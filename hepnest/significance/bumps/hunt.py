@@ -13,6 +13,7 @@ from hepnest.significance.bumps.result import Bump, BumpHunt
 from hepnest.significance.bumps.statistic import BumpStatistic
 from hepnest.significance.job import Job
 from hepnest.significance.search import spectrum_to_fit
+from hepnest.storage.resuming import Checkpoint
 
 
 def bump_hunt(
@@ -37,6 +38,7 @@ def bump_hunt(
     threads: int | None = None,
     progress: bool | None = None,
     executor: Any = None,
+    checkpoint: Checkpoint = None,
 ) -> BumpHunt:
     """The window of bins that is least probable under the background, and the chance of one like it anywhere.
 
@@ -53,7 +55,7 @@ def bump_hunt(
 
     For several channels, `observed` is a dict. So may be the background, its errors, the edges and the fit.
     """
-    job = Job.of(rtol, seed, threads, progress, executor)
+    job = Job.of(rtol, seed, threads, progress, executor, checkpoint)
     scan = {"widths": widths, "width_step": width_step, "scan_step": scan_step, "masses": masses}
     scan |= {"deficit": deficit, "sideband": sideband, "sideband_width": sideband_width}
     inputs = {"observed": observed, "background": background, "edges": edges, "background_error": background_error}

@@ -19,6 +19,7 @@ from hepnest.significance.hypotheses import signal_yields
 from hepnest.significance.job import Job
 from hepnest.significance.poisson import signed_sigmas
 from hepnest.significance.results import PValue, for_json
+from hepnest.storage.resuming import Checkpoint
 
 _GOODNESS_TOYS = 200
 
@@ -107,6 +108,7 @@ class BumpHunt:
         threads: int | None = None,
         progress: bool | None = None,
         executor: Any = None,
+        checkpoint: Checkpoint = None,
     ) -> Injection:
         """The expected global significance of a signal against its strength. By default it is the spectrum's own."""
         signals = []
@@ -116,7 +118,7 @@ class BumpHunt:
                 raise HepnestError("Give the signal to inject: its events in each bin.")
             signals.append(signal_yields(given, spectrum))
         statistic = BumpStatistic(tuple(bump.channel for bump in self.channels.values()))
-        job = Job.of(rtol, self.seed if seed is None else seed, threads, progress, executor)
+        job = Job.of(rtol, self.seed if seed is None else seed, threads, progress, executor, checkpoint)
         return inject(statistic, signals, finite_number("sigma", sigma), job)
 
     def plot(self, output: str | os.PathLike | None = None) -> Any:

@@ -11,6 +11,7 @@ from hepnest.errors import HepnestError
 from hepnest.significance.histfactory.workspace import read_workspace
 from hepnest.significance.job import Job
 from hepnest.significance.results import PValue, log_p_of
+from hepnest.storage.resuming import Checkpoint
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -64,13 +65,14 @@ def workspace_p_value(
     threads: int | None = None,
     progress: bool | None = None,
     executor: Any = None,
+    checkpoint: Checkpoint = None,
 ) -> WorkspacePValue:
     """P(q₀ ≥ observed) with no signal, for a HistFactory workspace: a path, a dict or a pyhf.Workspace.
 
     Toys, with their auxiliary data, come from the background-only fit, and each is fitted twice.
     The signal strength is at least 0 and has no upper bound, whatever the workspace says.
     """
-    job = Job.of(rtol, seed, threads, progress, executor)
+    job = Job.of(rtol, seed, threads, progress, executor, checkpoint)
     read = read_workspace(workspace, measurement)
     experiment = read.experiment
     read.check_counts()

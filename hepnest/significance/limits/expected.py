@@ -25,6 +25,7 @@ from hepnest.significance.limits.signals import (
 from hepnest.significance.profile import TIE, Experiment
 from hepnest.significance.results import for_json
 from hepnest.significance.tail import MOST_SIGMAS
+from hepnest.storage.resuming import Checkpoint
 
 _BLOCK, _N_BLOCKS = 250, 16  # toys with a signal, for the median
 
@@ -77,6 +78,7 @@ def expected_significance(
     threads: int | None = None,
     progress: bool | None = None,
     executor: Any = None,
+    checkpoint: Checkpoint = None,
     **search: Any,
 ) -> ExpectedSignificance:
     """The median local significance if the signal is there. The arguments are those of `upper_limit`.
@@ -89,7 +91,7 @@ def expected_significance(
     one for each, or a function of the mass. Observed counts serve only to fit the background.
     """
     check_method(method)
-    job = Job.of(rtol, seed, threads, progress, executor)
+    job = Job.of(rtol, seed, threads, progress, executor, checkpoint)
     signals = signals_of(observed, background, measurement, search)
     experiment, truths = signals.experiment, _truths(signals, strength)
     expected = experiment.model.means(truths)

@@ -10,11 +10,11 @@ import numpy as np
 from hepnest.errors import HepnestError, finite_number
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.runner import Runner
-from hepnest.numerics.streams import chosen_seed
 from hepnest.significance.limits.asymptotic import Asymptotics
 from hepnest.significance.limits.result import UpperLimit
 from hepnest.significance.limits.signals import Signals, check_method, needs_toys, signals_of
 from hepnest.significance.limits.toys import Scan, toy_limits
+from hepnest.storage.resuming import Checkpoint, resuming
 
 _BLOCK = 16  # signals whose asymptotic limits are sought together
 _NO_BACKGROUND = 1e-12  # a p-value must refuse a background of 0, but a limit is continuous there
@@ -32,6 +32,7 @@ def upper_limit(
     threads: int | None = None,
     progress: bool | None = None,
     executor: Any = None,
+    checkpoint: Checkpoint = None,
     **search: Any,
 ) -> UpperLimit:
     """The observed limit, and the expected one with its bands.
@@ -50,7 +51,7 @@ def upper_limit(
     if not 0.002 <= finite_number("rtol", rtol) < 1:
         raise HepnestError(f"rtol is the relative error of the limit, at least 0.002 and below 1, not {rtol:g}.")
     check_method(method)
-    seed, runner = chosen_seed(seed), Runner(threads, progress, executor)
+    seed, runner = resuming(checkpoint, seed, Runner(threads, progress, executor))
     if observed is None:
         raise HepnestError("A limit needs a workspace or observed counts.")
     if isinstance(background, Real) and background is not False and background == 0:

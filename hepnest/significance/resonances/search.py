@@ -18,6 +18,7 @@ from hepnest.significance.resonances.result import ResonanceSearch
 from hepnest.significance.resonances.statistic import Discovery
 from hepnest.significance.results import PValue
 from hepnest.significance.search import YIELD, Search, spectrum_to_fit
+from hepnest.storage.resuming import Checkpoint
 
 _BLOCKS, _TOYS_IN_BLOCK = 20, 100  # for the goodness of fit and the Gross-Vitells value
 _FITS_IN_BLOCK = 500
@@ -42,6 +43,7 @@ def resonance_search(
     threads: int | None = None,
     progress: bool | None = None,
     executor: Any = None,
+    checkpoint: Checkpoint = None,
 ) -> ResonanceSearch:
     """The signal that the data favour most, with its local and global p from pseudo-experiments.
 
@@ -52,7 +54,7 @@ def resonance_search(
     relative_width  in place of `width`
     fit             as for `bump_hunt`, except that for a shape a given background is scaled to the data
     """
-    job = Job.of(rtol, seed, threads, progress, executor)
+    job = Job.of(rtol, seed, threads, progress, executor, checkpoint)
     if signal is None and width is None and relative_width is None:
         observed = spectrum_to_fit(observed, background, edges, background_error, fit or "none")
         signal, background, background_error = observed.signal, None, None
