@@ -128,6 +128,12 @@ def test_the_likelihood_of_no_signal_holds_under_an_excess():
     assert part(0) == pytest.approx(normal(0, 3), abs=0.3)
 
 
+def test_a_function_may_put_the_parameters_in_order_itself():
+    first = parts("skewed")[0]
+    run = sample(lambda p: first(p[:, ::-1]), {"y": BOX["y"], "x": stats.uniform(-5, 10)}, atol=0.02, n_live=200)
+    assert abs(run.log_z - first.log_z) < 4 * run.log_z_error
+
+
 def test_a_saved_one_is_the_same(tmp_path):
     part = parts("shaped priors")[0]
     part.save(tmp_path / "part.h5")
@@ -160,6 +166,11 @@ def test_mistakes_are_named():
         (lambda: inference.tension(odd, odd), "joint="),
         (lambda: sample(narrow, {"y": BOX["y"], "x": BOX["x"]}), "Use that order"),
         (lambda: sample(narrow, {"x": BOX["x"], "y": stats.norm()}), "known only for y from -5 to 5"),
+        (
+            lambda: sample(lambda p: narrow(p[:2]), {"y": BOX["y"], **BOX, "z": BOX["x"]}, vectorized=False),
+            "that order",
+        ),
+        (lambda: sample(lambda p: narrow(p * [1, 2]) + flat(p), BOX), "known only for y from -5 to 5"),
         (lambda: narrow([1, 2, 3]), "has the parameters x, y"),
     ):
         with pytest.raises(HepnestError, match=message):

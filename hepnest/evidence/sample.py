@@ -68,8 +68,6 @@ def sample(
     if callable(prior) and n_dim is None:  # a transform may know its own size, as a learned prior does
         n_dim, names = getattr(prior, "n_dim", None), getattr(prior, "names", None) if names is None else names
     prior, runner = as_prior(prior, n_dim, vectorized, names, periodic, derived), Runner(threads, progress, executor)
-    if hasattr(log_likelihood, "check_prior"):  # a marginal likelihood knows its parameters, and where it holds
-        log_likelihood.check_prior(prior)
     likelihood = Likelihood(log_likelihood, prior, vectorized, cost, runner, gradient)
     settings = _settings(likelihood, n_live, n_steps, move, method, goal, atol)
     space, marks = space_of(prior), fingerprint(likelihood)

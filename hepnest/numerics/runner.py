@@ -86,6 +86,11 @@ class Runner:
             cancelled.set()
             pool.shutdown(cancel_futures=True)
 
+    def by_rows(self, block: Callable[[Any], Any], rows: Any) -> Any:
+        """`block(rows)`, with a share of the rows for each thread or worker."""
+        with self.results(block, np.array_split(rows, min(self.width, len(rows)))) as parts:
+            return np.concatenate(list(parts))
+
     def map[T, R](self, block: Callable[[T], R], keys: list[T], label: str) -> list[R]:
         done: list[R] = []
         with self.progress(label, len(keys)) as show, self.results(block, keys, _SPARE_IF_KEPT) as results:

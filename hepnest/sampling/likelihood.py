@@ -1,6 +1,7 @@
 """A user's log-likelihood and its gradient, as checked functions of batches in the unit cube."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ VETO = -1e30
 _COST_WORTH_THREADS = 1e-4
 _COST_IN_PYTHON = 1e-4  # if none is declared; wasting calls on a slow function is the worse mistake
 _COST_PER_DIMENSION = 1e-8  # likewise, of a vectorised or compiled function
+
+# The prior and the batch in hand, for a marginal likelihood to check, however deep in a user's function it is called.
+asking: ContextVar[tuple[Prior, Array] | None] = ContextVar("asking", default=None)
 
 
 class Likelihood:
@@ -69,27 +73,10 @@ class Likelihood:
 
     def _counted(self, function: Batched, cube: Array) -> Array:
         self.n_calls += len(cube)
-        if not self._shared:
-            return function(cube)
-        pieces = np.array_split(cube, min(self._runner.width, len(cube)))
-        with self._runner.results(self._shared[function], pieces) as parts:
-            return np.concatenate(list(parts))
+        return self._runner.by_rows(self._shared[function], cube) if self._shared else function(cube)
 
     def _log_l(self, cube: Array) -> Array:
-        points = self.prior.transform(cube)
-        log_l = self._function(points)
-        if log_l.shape != (len(cube),):
-            if log_l.shape != (len(cube), 1):
-                raise HepnestError(
-                    f"The log-likelihood must give one number a point, but {len(cube)} gave the shape {log_l.shape}."
-                )
-            log_l = log_l[:, 0]
-        checked = np.empty(len(cube))
-        if (row := _veto_or_fault(floats(log_l), checked)) >= 0:
-            raise HepnestError(
-                f"The log-likelihood is {log_l[row]} at {points[row].tolist()}. Return -inf to veto a point."
-            )
-        return checked
+        return log_likelihoods(self._function, self.prior, cube)
 
     def _slopes(self, cube: Array) -> Array:
         assert self._gradient is not None
@@ -98,6 +85,24 @@ class Likelihood:
         if slopes.shape != points.shape:
             raise HepnestError(f"The gradient must have the points' shape, {points.shape}, not {slopes.shape}.")
         return slopes
+
+
+def log_likelihoods(function: Batched, prior: Prior, cube: Array) -> Array:
+    points = prior.transform(cube)
+    with asking.set((prior, points)):
+        log_l = function(points)
+    if log_l.shape != (len(cube),):
+        if log_l.shape != (len(cube), 1):
+            raise HepnestError(
+                f"The log-likelihood must give one number a point, but {len(cube)} gave the shape {log_l.shape}."
+            )
+        log_l = log_l[:, 0]
+    checked = np.empty(len(cube))
+    if (row := _veto_or_fault(floats(log_l), checked)) >= 0:
+        raise HepnestError(
+            f"The log-likelihood is {log_l[row]} at {points[row].tolist()}. Return -inf to veto a point."
+        )
+    return checked
 
 
 @kernel

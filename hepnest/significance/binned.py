@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from hepnest.errors import HepnestError
 from hepnest.numerics.arrays import Array
+from hepnest.numerics.inputs import numbers
 
 MAX_BINS = 100_000
 Axes = tuple[Array, ...]
@@ -26,16 +27,6 @@ class Binned(NamedTuple):
     axes: Axes | None
     label: str = ""
     weighted: Array | None = None  # which bins are sums of weights, where that is known
-
-
-def numbers(name: str, values: Any) -> Array:
-    """A float64 copy. Masked entries become NaN, which is refused later, by bin."""
-    try:
-        if np.asarray(values).dtype.kind not in "iufO" or values is None:
-            raise TypeError
-        return np.array(np.ma.filled(values.astype(float), np.nan) if np.ma.isMA(values) else values, float, order="C")
-    except TypeError, ValueError, OverflowError:
-        raise HepnestError(f"{name} must be numbers in a rectangular array, not {values!r:.60}.") from None
 
 
 def check_size(shape: tuple[int, ...]) -> None:

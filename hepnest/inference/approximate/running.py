@@ -14,13 +14,14 @@ from hepnest.inference.approximate.resimulation import Hits, check_batches, resi
 from hepnest.inference.approximate.result import Abc, Simulations, reach
 from hepnest.inference.approximate.simulations import Closeness
 from hepnest.inference.approximate.steering import compressed, joint_prior
-from hepnest.inference.inputs import numbers
 from hepnest.numerics.arrays import Array
+from hepnest.numerics.inputs import numbers
 from hepnest.numerics.runner import Runner
 from hepnest.numerics.streams import chosen_seed
-from hepnest.sampling.likelihood import Likelihood
+from hepnest.sampling.likelihood import Likelihood, log_likelihoods
 from hepnest.sampling.priors import Prior, as_prior
 from hepnest.sampling.record import Record
+from hepnest.sampling.user_functions import batched
 
 _USUAL_COST = 1e-4  # seconds, at which calls are worth saving, and worth threads if the user has declared it
 
@@ -56,7 +57,7 @@ def abc(
     runner, cost = Runner(threads if is_slow else 1, progress, executor), cost or _USUAL_COST
     if tolerance is not None and finite_number("tolerance", tolerance) < 0:
         raise HepnestError(f"tolerance cannot be negative, as {tolerance:g} is.")
-    if distance is None and not np.isfinite(observed := numbers(observed, "The observed data")).all():
+    if distance is None and not np.isfinite(observed := numbers("The observed data", observed, booleans=True)).all():
         raise HepnestError("The observed data must be finite.")
     goal = Goal(tolerance, whole_number("n_live", n_live, 100), positive_number("max_calls", max_calls))
     closeness = Closeness(simulator, len(prior.names), observed, distance, vectorized)
@@ -64,7 +65,7 @@ def abc(
     record: Record | Hits
     try:
         if noise is None:
-            simulate = functools.partial(_with_own_noise, closeness, prior, Runner(1, False))
+            simulate = functools.partial(_with_own_noise, closeness, prior)
             if vectorized:
                 check_batches(simulate, prior.n_dim)
             record = resimulated(simulate, prior.n_dim, goal, seed, runner)
@@ -86,5 +87,6 @@ def abc(
     return Abc(found, reach(record, goal.n_live) if tolerance is None else tolerance)
 
 
-def _with_own_noise(closeness: Closeness, prior: Prior, runner: Runner, cube: Array, rng: np.random.Generator) -> Array:
-    return Likelihood(functools.partial(closeness.of, noise=rng), prior, closeness.vectorized, None, runner)(cube)
+def _with_own_noise(closeness: Closeness, prior: Prior, cube: Array, rng: np.random.Generator) -> Array:
+    simulate = batched(functools.partial(closeness.of, noise=rng), closeness.vectorized, "The simulator")
+    return log_likelihoods(simulate, prior, cube) if len(cube) else np.empty(0)

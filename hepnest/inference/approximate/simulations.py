@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from hepnest.errors import HepnestError
-from hepnest.inference.inputs import numbers
 from hepnest.numerics.arrays import Array
+from hepnest.numerics.inputs import numbers
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,10 @@ class Closeness:
         return self._gaps(*np.split(points, [self.n_parameters], axis=-1))
 
     def _gaps(self, parameters: Array, noise: Any) -> Array:
-        data, rows = numbers(self.simulator(parameters, noise), "The simulated data"), parameters.shape[:-1]
+        data, rows = (
+            numbers("The simulated data", self.simulator(parameters, noise), booleans=True),
+            parameters.shape[:-1],
+        )
         if data.size != self.observed.size * np.prod(rows) or data.shape[: len(rows)] != rows:
             raise HepnestError(f"the data have the shape {data.shape}, and those observed {self.observed.shape}")
         return data.reshape(*rows, -1) - self.observed.ravel()

@@ -95,7 +95,6 @@ def _counted_gaps(closeness: Closeness, likelihood: Likelihood, runner: Runner) 
         if not len(cube):
             return np.empty((0, closeness.observed.size))
         likelihood.n_calls += len(cube)
-        with runner.results(shipped, np.array_split(cube, min(runner.width, len(cube)))) as parts:
-            return np.concatenate(list(parts))
+        return runner.by_rows(shipped, cube)
 
     return gaps

@@ -13,8 +13,8 @@ from hepnest.evidence.marginals import checked_level
 from hepnest.evidence.sample import sample
 from hepnest.inference.forecasts.many_evidences import evidences
 from hepnest.inference.forecasts.models import Model
-from hepnest.inference.inputs import numbers
 from hepnest.numerics.arrays import Array
+from hepnest.numerics.inputs import numbers
 from hepnest.numerics.runner import Runner
 from hepnest.numerics.streams import chosen_seed, stream
 from hepnest.plot import inference as plots
@@ -121,7 +121,7 @@ def forecast(
     """
     if not isinstance(model, Model) or not isinstance(rival, Model):
         raise HepnestError("forecast takes two Models: the one that is true, and its rival.")
-    given, designs, seed = designs, np.atleast_1d(numbers(designs, "The designs")), chosen_seed(seed)
+    given, designs, seed = designs, np.atleast_1d(numbers("The designs", designs, booleans=True)), chosen_seed(seed)
     if designs.ndim != 1 or not designs.size or not np.isfinite(designs).all():
         raise HepnestError("The designs must be a list of finite numbers, such as luminosities.")
     level = math.log(positive_number("bayes_factor", bayes_factor))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from hepnest.errors import HepnestError
-from hepnest.inference.inputs import numbers
 from hepnest.numerics.arrays import Array
+from hepnest.numerics.inputs import numbers
 from hepnest.sampling.likelihood import VETO
 from hepnest.sampling.priors import as_prior
 
@@ -83,7 +83,7 @@ def _called(role: str, function: Callable, parameters: Array, *arguments: Any) -
         raise
     except Exception as error:
         raise HepnestError(f"{role} raised {error!r}, for parameters of the shape {parameters.shape}.") from error
-    return numbers(values, f"The result of {role[0].lower()}{role[1:]}")
+    return numbers(f"The result of {role[0].lower()}{role[1:]}", values, booleans=True)
 
 
 def _means(expected: Callable, parameters: Array, design: Any) -> Array:

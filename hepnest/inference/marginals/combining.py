@@ -121,7 +121,7 @@ def _log_joint(parts: Sequence[MarginalLikelihood], points: Array) -> Array:
     """Prior times likelihoods, as a density in the first part's cube."""
     first = parts[0]
     own = first.log_z + first.fitted_posterior.log_density(to_cube(first.axes, points))
-    others = sum(part(_reordered(points, first, part)) for part in parts[1:])
+    others = sum(part.at(_reordered(points, first, part)) for part in parts[1:])
     return np.where(is_supported(first.axes, points), own + others, -np.inf)
 
 

@@ -1,5 +1,6 @@
 """Likelihoods with their nuisance parameters integrated out, as in margarine (Bevins and others, arXiv:2207.11457)."""
 
+import functools
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -20,6 +21,7 @@ from hepnest.numerics.arrays import Array
 from hepnest.numerics.streams import chosen_seed, stream
 from hepnest.sampling.distributions import is_discrete, is_distribution
 from hepnest.sampling.estimate import with_error
+from hepnest.sampling.likelihood import asking
 from hepnest.sampling.priors import Prior, columns_of
 from hepnest.storage.archive import read_archive, write_archive
 from hepnest.storage.atomic import atomic_path
@@ -51,23 +53,37 @@ class MarginalLikelihood:
     def __call__(self, points: Any) -> Any:
         points = points_of(points, self.names)
         rows = points.reshape(-1, len(self.names))
-        log_l = np.where(is_supported(self.axes, rows), self.in_cube(to_cube(self.axes, rows)), -np.inf)
-        return log_l.reshape(points.shape[:-1])[()]
+        if asker := asking.get():
+            self._check_order(rows, *asker)
+            self._check_range(rows)
+        return self.at(rows).reshape(points.shape[:-1])[()]
 
-    def check_prior(self, prior: Prior) -> None:
-        """`hepnest.sample` passes parameters by place, and L is known only where the run's prior was."""
-        if any(name in self.names and self.names.index(name) != k for k, name in enumerate(prior.names)):
+    def at(self, rows: Array) -> Array:
+        return np.where(is_supported(self.axes, rows), self.in_cube(to_cube(self.axes, rows)), -np.inf)
+
+    def _check_order(self, rows: Array, prior: Prior, batch: Array) -> None:
+        """`hepnest.sample` passes parameters by place. Names that it made up, from x0 on, mean nothing."""
+        leading, first = prior.names[: len(self.names)], batch[0, : len(self.names)]
+        is_misplaced = any(name in self.names and self.names.index(name) != k for k, name in enumerate(leading))
+        if is_misplaced and leading[0] != "x0" and len(set(first)) == len(first) and np.array_equal(rows[:1], [first]):
             raise HepnestError(f"The likelihood takes {self.names}, but the prior has {prior.names}. Use that order.")
-        if self.fitted_prior or not prior.product:
-            return
-        cube, (low, high) = self.fitted_posterior.points, self.fitted_posterior.limits
-        is_touched = np.column_stack([self.weights @ (cube < low), self.weights @ (cube > high)]) > _TOUCHING
-        for name, axis, ends, touched in zip(self.names, self.axes, prior.product.supports, is_touched, strict=False):
-            if np.any(touched & ((ends - axis.support) * [-1, 1] > 0) & ~np.isclose(ends, axis.support, 1e-9, 0)):
+
+    def _check_range(self, rows: Array) -> None:
+        """To a sampler, −∞ beyond the run's prior would cut the posterior short."""
+        for k, side in self._cliffs:
+            (low, high), slack = self.axes[k].support, 1e-9 * np.ptp(self.axes[k].values)
+            if (rows[:, k] > high + slack if side else rows[:, k] < low - slack).any():
                 raise HepnestError(
-                    f"The likelihood is known only for {name} from {axis.support[0]:g} to {axis.support[1]:g}, and "
-                    "has not died away there. Keep the prior within that, or make the run again with a wider one."
+                    f"The likelihood is known only for {self.names[k]} from {low:g} to {high:g}, and has not died "
+                    "away there. Keep the prior within that, or make the run again with a wider one."
                 )
+
+    @functools.cached_property
+    def _cliffs(self) -> Array:
+        """The axis and the side of each bound that the posterior runs into."""
+        cube, (low, high) = self.fitted_posterior.points, self.fitted_posterior.limits
+        masses = np.column_stack([self.weights @ (cube < low), self.weights @ (cube > high)])
+        return np.argwhere((masses > _TOUCHING) & (self.fitted_prior is None))
 
     def in_cube(self, cube: Array) -> Array:
         return self.log_z + self.fitted_posterior.log_density(cube) - self.log_prior_in_cube(cube)

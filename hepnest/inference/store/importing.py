@@ -11,10 +11,10 @@ import numpy as np
 from hepnest.errors import HepnestError
 from hepnest.evidence.findings import Discoveries, Findings, Space
 from hepnest.evidence.run import Run
-from hepnest.inference.inputs import numbers
 from hepnest.inference.store.missing_births import plausible_births, single_run
 from hepnest.inference.store.tables import read_table
 from hepnest.numerics.arrays import Array
+from hepnest.numerics.inputs import numbers
 from hepnest.sampling.likelihood import VETO
 from hepnest.sampling.record import Record
 from hepnest.sampling.weighted import Weighted
@@ -59,7 +59,7 @@ def from_dynesty(results: Any, names: Sequence[str] | None = None) -> Run:
         results = _arrays(Path(results).expanduser())
     try:
         keys = _DYNESTY_KEYS[:5]
-        points, cube, log_l, strands, log_volumes = (numbers(results[key], f"dynesty's {key}") for key in keys)
+        points, cube, log_l, strands, log_volumes = (numbers(f"dynesty's {key}", results[key]) for key in keys)
         starts = np.full(len(log_l), -np.inf)
         if "samples_batch" in results.keys():  # noqa: SIM118
             bounds = next(results[key] for key in _BOUNDS if key in results.keys())  # noqa: SIM118

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hepnest.errors import HepnestError
-from hepnest.inference.inputs import numbers
 from hepnest.numerics.arrays import Array
+from hepnest.numerics.inputs import numbers
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def read_rows(histograms: Any, role: str, n_points: int, like: Binning | None = 
 
 def _one(histogram: Any, role: str) -> tuple[Array, Array | None, Array | None]:
     if not hasattr(histogram, "variances"):
-        if not (values := numbers(histogram, role).ravel()).size:
+        if not (values := numbers(role, histogram).ravel()).size:
             raise HepnestError(f"{role} has no bins.")
         return values, None, None
     variances, axes = histogram.variances(), histogram.axes

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from hepnest.errors import HepnestError
-from hepnest.inference.inputs import numbers
 from hepnest.inference.tuning.bins import Binning, read_bins
 from hepnest.numerics.arrays import Array
+from hepnest.numerics.inputs import numbers
 
 _SINGULAR = 1e-10  # the share of a bin's variance that the bins before it leave unexplained
 
@@ -47,8 +47,8 @@ def _matrix(covariance: Any, data: Any, binning: Binning) -> Array:
                 f"The measurement has the order {list(data)} and the surrogate {list(binning.names)}, "
                 "so that of the covariance is ambiguous. Give all three in the surrogate's order."
             )
-        return numbers(covariance, "The covariance")
-    blocks = {str(name): numbers(block, f"The covariance of '{name}'") for name, block in covariance.items()}
+        return numbers("The covariance", covariance)
+    blocks = {str(name): numbers(f"The covariance of '{name}'", block) for name, block in covariance.items()}
     if set(blocks) != set(binning.names):
         raise HepnestError(f"The covariance is of {list(blocks)}, but the surrogate has {list(binning.names)}.")
     for name, n in zip(binning.names, binning.sizes, strict=True):

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from hepnest.errors import HepnestError, whole_number
-from hepnest.inference.inputs import numbers, points_of
+from hepnest.inference.inputs import points_of
 from hepnest.inference.tuning.bins import read_rows
 from hepnest.numerics.arrays import Array, Floats2, Ints2, floats, integers
+from hepnest.numerics.inputs import numbers
 from hepnest.numerics.jit import kernel
 
 _SPARE_POINTS = 2  # beyond the coefficients, so that some can be left out
@@ -167,9 +168,9 @@ def _named_points(points: Any, names: Sequence[str] | None) -> tuple[tuple[str, 
     if hasattr(points, "keys"):
         if names is not None:
             raise HepnestError("The parameter points have names already, so leave out names=.")
-        names, table = list(points), numbers([points[name] for name in points], "The parameter points").T
+        names, table = list(points), numbers("The parameter points", [points[name] for name in points]).T
     else:
-        table = numbers(points, "The parameter points")
+        table = numbers("The parameter points", points)
     names = [names] if isinstance(names, str) else names
     table = table[:, None] if table.ndim == 1 else table
     if table.ndim != 2 or not table.size or not np.isfinite(table).all():
