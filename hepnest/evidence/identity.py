@@ -3,7 +3,7 @@
 import numpy as np
 
 from hepnest.errors import HepnestError
-from hepnest.numerics.arrays import Array
+from hepnest.numerics.arrays import Array, fit_in_float32
 from hepnest.numerics.streams import stream
 from hepnest.sampling.likelihood import Likelihood
 from hepnest.sampling.weighted import Weighted
@@ -47,5 +47,4 @@ def check_repeatable(likelihood: Likelihood, witnesses: Weighted) -> None:
 
 def _same(first: Array, second: Array) -> Array:
     """To well within the error of log Z, or to rounding, which for a batch may differ from that of its rows."""
-    is_single = np.all(np.frexp(np.nan_to_num(first, neginf=0))[0] * 2**24 % 1 == 0)
-    return np.isclose(first, second, rtol=1e-6 if is_single else 1e-13, atol=3e-4)
+    return np.isclose(first, second, rtol=1e-6 if fit_in_float32(first) else 1e-13, atol=3e-4)

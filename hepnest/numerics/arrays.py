@@ -26,5 +26,10 @@ def integers(values: ArrayLike) -> Array:
     return _writable(np.asarray(values, np.int64, order="C"))
 
 
+def fit_in_float32(values: Array) -> bool:
+    """Whether none has more than its 24 bits, as if they had been computed in it."""
+    return not np.any(np.frexp(values[np.isfinite(values)])[0] * 2**24 % 1)
+
+
 def _writable(array: Array) -> Array:
     return array if array.flags.writeable else array.copy()

@@ -64,7 +64,7 @@ class kernel[**P, R]:
         if self._ready:
             return False
         with contextlib.suppress(RuntimeError):  # no writable folder: compile in every run
-            self._dispatcher._cache = _Cache(self._dispatcher.py_func)
+            self._dispatcher._cache = _Cache(self.py_func)
         self._dispatcher.compile(self._signature)
         self._dispatcher.disable_compile()
         self._ready = True

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from hepnest.numerics.arrays import Array
+from hepnest.numerics.arrays import Array, fit_in_float32
 
 Statistic = Callable[[Array], Array]
 Jump = Callable[[Array, np.random.Generator], tuple[Array, Array]]  # new states, and the logs of their Hastings ratios
@@ -63,6 +63,5 @@ class Problem:
 
 
 def _are_single(values: Array) -> bool:
-    """Whether they were rounded to float32: none has more than its 24 bits, and some fraction uses over 16."""
-    mantissas = np.frexp(values)[0]
-    return not np.any(mantissas * 2**24 % 1) and bool(np.any((mantissas * 2**16 % 1 > 0) & (values % 1 > 0)))
+    """Whether they were rounded to float32. Counts and simple fractions fit in it too, but use 16 bits or fewer."""
+    return fit_in_float32(values) and bool(np.any((np.frexp(values)[0] * 2**16 % 1 > 0) & (values % 1 > 0)))
