@@ -29,6 +29,31 @@ def _moved(x: float, plane: int, move: Move, settings: Floats1) -> float:
     return x - width * math.floor((x - settings[1]) / width)
 
 
+@inline
+def _change_at(
+    field: Floats1, neighbours: Ints2, terms: Ints1, settings: Floats1, axis: Axis, lane: int, move: Move,
+    plane: int, site: int,
+) -> float:  # fmt: skip
+    """Of a site's own term, and of the bonds that lead forward from it."""
+    (side, stride), old = axis, field[site * LANES + lane]
+    new = _moved(old, plane, move, settings)
+    change = called(terms[0], (new,)) - called(terms[0], (old,)) if new != old else 0.0
+    for other in neighbours[site, : neighbours.shape[1] // 2]:
+        beside = field[other * LANES + lane]
+        moved = _moved(beside, other // stride % side, move, settings)
+        if new != old or moved != beside:
+            change += called(terms[1], (new, moved)) - called(terms[1], (old, beside))
+    return change
+
+
+@inline
+def _move_plane(field: Floats1, settings: Floats1, axis: Axis, lane: int, move: Move, plane: int, n_sites: int) -> None:
+    side, stride = axis
+    for start in range(plane * stride, n_sites, side * stride):
+        for site in range(start, start + stride):
+            field[site * LANES + lane] = _moved(field[site * LANES + lane], plane, move, settings)
+
+
 @subroutine
 def _attempt(
     field: Floats1, neighbours: Ints2, terms: Ints1, settings: Floats1, axis: Axis, lane: int, move: Move, slack: float
@@ -36,25 +61,15 @@ def _attempt(
     """Returns the slack that is left."""
     (side, stride), change = axis, 0.0
     first, n_planes = (0, side) if move[0] == _TWIST else (move[1] + side - 1, 2)  # bonds lead forward from these
-    for is_accepted in (False, True):
-        for turn in range(first, first + n_planes):
-            plane = turn % side
-            for start in range(plane * stride, len(neighbours), side * stride):
-                for site in range(start, start + stride):
-                    old = field[site * LANES + lane]
-                    new = _moved(old, plane, move, settings)
-                    if is_accepted:
-                        field[site * LANES + lane] = new
-                        continue
-                    if new != old:
-                        change += called(terms[0], (new,)) - called(terms[0], (old,))
-                    for other in neighbours[site, : neighbours.shape[1] // 2]:
-                        beside = field[other * LANES + lane]
-                        moved = _moved(beside, other // stride % side, move, settings)
-                        if new != old or moved != beside:
-                            change += called(terms[1], (new, moved)) - called(terms[1], (old, beside))
-        if not change <= max(slack, 0.0):
-            return slack
+    for turn in range(first, first + n_planes):
+        plane = turn % side
+        for start in range(plane * stride, len(neighbours), side * stride):
+            for site in range(start, start + stride):
+                change += _change_at(field, neighbours, terms, settings, axis, lane, move, plane, site)
+    if not change <= max(slack, 0.0):
+        return slack
+    for turn in range(first, first + n_planes):
+        _move_plane(field, settings, axis, lane, move, turn % side, len(neighbours))
     return slack - change
 
 
