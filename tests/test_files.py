@@ -111,6 +111,46 @@ def test_an_lhe_file_saved_on_windows_with_fortran_exponents(tmp_path):
     np.testing.assert_array_equal(read_events(tmp_path / "b.lhe").momenta, read_events(tmp_path / "a.lhe").momenta)
 
 
+def foreign_lhe(path, *events):
+    header = "<header><weight id='a'/><weight id='b'/></header>\n<init>\n11 -11 50 50 0 0 0 0 -4 1\n1 0 1 1\n</init>"
+    path.write_text(f"<LesHouchesEvents>\n{header}\n{''.join(events)}</LesHouchesEvents>")
+    return read_events(path)
+
+
+def lhe_event(px="1", rest="<weights>1 2</weights>"):
+    beams = "11 -1 0 0 0 0 0 0 50 50 0 0 9\n-11 -1 0 0 0 0 0 0 -50 50 0 0. 9.\n"
+    return f"<event>\n3 1 7 91 0.007 0.1\n{beams}\t23 1 1 2 0 0 {px} 0 0 100 100 0 9\n{rest}</event>\n"
+
+
+def test_lhe_numbers_are_those_that_python_reads(tmp_path):
+    rng = np.random.default_rng(1)
+    usual = [f"{x:{form}}" for x in rng.normal(0, 300, 200) for form in ("+.10E", ".6f", ".12g")]
+    odd = [".5", "5.", "-0", "1e-320", "1e-999", "NaN", "-Infinity", "1" * 30, "0." + "0" * 25 + "7" * 25]
+    odd += [f"{x:.17e}" for x in np.exp(rng.uniform(-700, 700, 200))]
+    px = foreign_lhe(tmp_path / "a.lhe", *map(lhe_event, [*usual, *odd, "0.25D+02", "0.25-100"])).momenta[:, 2, 1]
+    assert px[: len(usual)].tolist() == list(map(float, usual))
+    np.testing.assert_allclose(px[len(usual) :], [*map(float, odd), 25, 0.25e-100], rtol=1e-15)
+
+
+def test_lhe_weights_come_from_tags_before_lists(tmp_path):
+    tags, listed = "<rwgt><wgt id='a'>\n 3\n</wgt><wgt id='b'>4</wgt></rwgt>", "<weights>1\n2</weights>"
+    events = [lhe_event(rest=rest) for rest in (listed, f"# 1 < 2\n{tags}{listed}", listed + tags)]
+    found = foreign_lhe(tmp_path / "a.lhe", "<eventgroup>", *events, "</eventgroup>")
+    assert found.variations.tolist() == [[1, 2], [3, 4], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("event", "cause"),
+    [(lhe_event(px), "13 for each") for px in ("", "1 1", "1e", "1.5-2.5", "x", "-", "1,5")]
+    + [(lhe_event().replace("3 1 7", f"{n} 1 7"), "13 for each") for n in (4, -1, "1e18", "nan")]
+    + [(lhe_event().replace(tag, ""), "tag") for tag in ("<event>", "</event>")]
+    + [(lhe_event(rest=rest), "named weight") for rest in ("", "<weights>1</weights>", "<weights>1 x</weights>")],
+)
+def test_a_faulty_lhe_event_is_refused(tmp_path, event, cause):
+    with pytest.raises(hepnest.HepnestError, match=cause):
+        foreign_lhe(tmp_path / "a.lhe", lhe_event(), event, lhe_event())
+
+
 @pytest.mark.parametrize("path", sorted((ROOT / "tests/saved").glob("events_*")), ids=lambda path: path.name)
 def test_event_files_of_every_format_version_open(path):
     events = read_events(path)

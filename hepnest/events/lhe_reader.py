@@ -10,7 +10,8 @@ from typing import IO
 import numpy as np
 
 from hepnest.errors import HepnestError
-from hepnest.events.lines import Lines, legs_from
+from hepnest.events.lhe_parser import CLOSE, parsed
+from hepnest.events.lines import legs_from
 from hepnest.events.record import CrossSection, EventBatch, RunInfo
 from hepnest.events.run_text import run_from_text
 from hepnest.model.parameters import DEFAULTS
@@ -21,9 +22,6 @@ from hepnest.storage.compressed import open_unzipped
 
 _BLOCK = 2**23
 _LONGEST_HEADER = 2**27
-_EVENT = re.compile(rb"<event(\s[^>]*)?>\s*")
-_NAMED_WEIGHT = re.compile(rb"<wgt\s[^>]*>([^<]*)")
-_WEIGHT_LIST = re.compile(rb"<weights[^>]*>([^<]*)")
 _FORTRAN = bytes.maketrans(b"Dd", b"ee")
 
 
@@ -40,15 +38,15 @@ class LheReader:
 
     def __iter__(self) -> Iterator[EventBatch]:
         with open_unzipped(self._path) as file:
-            _, text = _header(file)
+            text = bytearray(_header(file)[1])
             while True:
-                block = file.read(_BLOCK)
-                *events, text = (text + block).split(b"</event>")
-                if events:
-                    yield self._batch(events)
+                text += (block := file.read(_BLOCK))
+                if (end := text.rfind(CLOSE) + len(CLOSE)) >= len(CLOSE):
+                    yield self._batch(np.frombuffer(text, np.uint8, end))
+                    text = text[end:]
                 if not block or len(text) > _LONGEST_HEADER:
                     break
-        if b"</LesHouchesEvents" not in text or _EVENT.search(text):
+        if b"</LesHouchesEvents" not in text or re.search(rb"<event[\s>]", text):
             raise HepnestError("it is cut short: the closing </LesHouchesEvents> is missing")
 
     def completed(self, events: EventBatch) -> tuple[EventBatch, RunInfo]:
@@ -72,7 +70,8 @@ class LheReader:
         )
 
     def _foreign_run(self, header: bytes) -> RunInfo:
-        numbers = _numbers(re.split(rb"[<#]", re.split(rb"<init(?:\s[^>]*)?>", header)[-1])[0])
+        init = re.split(rb"[<#]", re.split(rb"<init(?:\s[^>]*)?>", header)[-1])[0]
+        numbers = np.array(init.translate(_FORTRAN).split(), dtype=float)
         if len(numbers) < 14 or len(numbers) < 10 + 4 * numbers[9]:
             raise HepnestError("its <init> block is incomplete")
         processes, self._strategy = numbers[10 : 10 + 4 * int(numbers[9])].reshape(-1, 4), abs(numbers[8])
@@ -98,34 +97,16 @@ class LheReader:
             setup={"process": self._path.name},
         )
 
-    def _batch(self, events: list[bytes]) -> EventBatch:
-        heads, rows, weights, n_weights = [], [], [], len(self.run.weight_names)
-        for text in events:
-            start = _EVENT.search(text)
-            if not start:
-                raise HepnestError("an event has no opening tag")
-            n_lines = int(text[start.end() : start.end() + 12].split()[0])
-            head, *lines, rest = text[start.end() :].split(b"\n", n_lines + 1)
-            heads.append(head)
-            rows += lines
-            if start[1] and (trials := re.search(rb"trials=.([\d.e+]+)", start[1])):
-                self._n_trials += float(trials[1])
-            if n_weights:
-                weights += _NAMED_WEIGHT.findall(rest) or _WEIGHT_LIST.findall(rest)
-        head_table, table, varied = (_numbers(b" ".join(part)) for part in (heads, rows, weights))
-        if len(head_table) != 6 * len(heads) or len(table) != 13 * head_table[::6].sum():
-            raise HepnestError("an event does not have 6 numbers on its first line, and 13 for each particle")
-        if len(varied) not in (0, n_weights * len(heads)):
-            raise HepnestError(f"an event does not have the {n_weights} named weights that the header lists")
-        counts, _, weight, scale, _, alpha_s = head_table.reshape(-1, 6).T.copy()
-        table = table.reshape(-1, 13)
-        legs = legs_from(
-            Lines(counts.astype(int), np.rint(table[:, [0, 1, 2, 3, 4, 5, 12]]).astype(int), table[:, 6:11])
-        )
+    def _batch(self, text: Array) -> EventBatch:
+        heads, lines, n_weights, varied, n_trials = parsed(text)
+        if n_weights.any() and (n_listed := len(self.run.weight_names)) and (n_weights != n_listed).any():
+            raise HepnestError(f"an event does not have the {n_listed} named weights that the header lists")
+        self._n_trials += float(n_trials)
+        legs, (_, _, weight, scale, _, alpha_s) = legs_from(lines), heads.T.copy()
         return EventBatch(
             **legs,
             weights=weight,
-            variations=varied.reshape(len(heads), -1),
+            variations=varied.reshape(len(heads), -1) if self.run.weight_names else np.empty((len(heads), 0)),
             x=self.run.momentum_fractions(legs["momenta"]),
             mu_r=scale,
             mu_f=scale,
@@ -145,7 +126,3 @@ def _header(file: IO[bytes]) -> tuple[bytes, bytes]:
         text += block
     header, _, rest = text.partition(b"</init>")
     return header, rest
-
-
-def _numbers(text: bytes) -> Array:
-    return np.array(text.translate(_FORTRAN).split(), dtype=float)

@@ -31,40 +31,76 @@ def lines_of(batch: EventBatch, n_incoming: int) -> Lines:
 
 def legs_from(lines: Lines) -> dict[str, Array]:
     """The columns of an `EventBatch` that lines hold. Lines of any other status are dropped."""
-    counts, codes, numbers = lines
-    starts, event = np.cumsum(counts) - counts, np.repeat(np.arange(len(counts)), counts)
-    external = np.flatnonzero(np.abs(codes[:, STATUS]) == 1)
-    external = external[np.lexsort((codes[external, STATUS], event[external]))]
-    leg = _ranks(event[external])
-    if leg.max(initial=0) >= _MAX_LEGS_READ:
+    counts, codes, numbers = integers(lines.counts), integers(lines.codes), floats(lines.numbers)
+    n, starts, statuses = len(counts), np.cumsum(counts) - counts, codes[:, STATUS]
+    n_legs, n_decays = (np.add.reduceat(rows, starts).max() for rows in (abs(statuses) == 1, statuses == RESONANCE))
+    if n_legs > _MAX_LEGS_READ:
         raise HepnestError(f"an event has more than {_MAX_LEGS_READ} external particles")
-    descendants, ancestor, bit = np.zeros(len(codes), dtype=int), external, 1 << leg
-    for _ in range(counts.max()):
-        mother = codes[ancestor, FIRST_MOTHER]
-        valid = (mother > 0) & (mother <= counts[event[ancestor]])
-        ancestor, bit = (starts[event[ancestor]] + mother - 1)[valid], bit[valid]
-        np.bitwise_or.at(descendants, ancestor, bit)
-    decayed = np.flatnonzero((codes[:, STATUS] == RESONANCE) & (descendants > 0))
-    decayed = decayed[np.lexsort((-np.bitwise_count(descendants[decayed]).astype(int), event[decayed]))]
-
-    def padded(rows: Array, values: Array) -> Array:
-        ranks = _ranks(event[rows])
-        table = np.zeros((len(counts), ranks.max(initial=-1) + 1, *values.shape[1:]), dtype=values.dtype)
-        table[event[rows], ranks] = values[rows]
-        return table
-
-    return {
-        "momenta": padded(external, numbers[:, [3, 0, 1, 2]]),
-        "pdg": padded(external, codes[:, PDG]),
-        "masses": padded(external, numbers[:, 4]),
-        "colours": padded(external, codes[:, [COLOUR, ANTICOLOUR]]),
-        "helicities": padded(external, codes[:, HELICITY].astype(np.int8)),
-        "resonances": padded(decayed, np.stack([codes[:, PDG], descendants], axis=1)),
-    }
+    legs = {"momenta": np.zeros((n, n_legs, 4)), "masses": np.zeros((n, n_legs))}
+    shapes = {"pdg": (n_legs,), "helicities": (n_legs,), "colours": (n_legs, 2), "resonances": (n_decays, 2)}
+    legs |= {name: np.zeros((n, *shape), dtype=int) for name, shape in shapes.items()}
+    n_decays = _gather(counts, codes, numbers, np.zeros(len(codes), dtype=int), *legs.values())
+    return legs | {"helicities": legs["helicities"].astype(np.int8), "resonances": legs["resonances"][:, :n_decays]}
 
 
-def _ranks(sorted_events: Array) -> Array:
-    return np.arange(len(sorted_events)) - np.searchsorted(sorted_events, sorted_events)
+@inline
+def _set_row(table: Array, row: int, values: tuple) -> None:
+    for k in range(len(values)):
+        table[row, k] = values[k]
+
+
+@inline
+def _mark_ancestors(codes: Array, line: int, leg: int, descendants: Array) -> None:
+    for _ in range(len(codes)):  # mothers may form a loop
+        line = codes[line, FIRST_MOTHER] - 1
+        if not 0 <= line < len(codes):
+            return
+        descendants[line] |= 1 << leg
+
+
+@inline
+def _n_bits(bits: int) -> int:
+    n = 0
+    while bits:
+        n, bits = n + 1, bits & (bits - 1)
+    return n
+
+
+@inline
+def _list_decays(codes: Array, descendants: Array, decays: Array) -> int:
+    """Those with more legs come first. Returns their number."""
+    n = 0
+    for line in range(len(codes)):
+        if codes[line, STATUS] == RESONANCE and descendants[line]:
+            place = n
+            while place and _n_bits(decays[place - 1, 1]) < _n_bits(descendants[line]):
+                _set_row(decays, place, (decays[place - 1, 0], decays[place - 1, 1]))
+                place -= 1
+            _set_row(decays, place, (codes[line, PDG], descendants[line]))
+            n += 1
+    return n
+
+
+@kernel
+def _gather(
+    counts: Ints1, codes: Ints2, numbers: Floats2, descendants: Ints1,
+    momenta: Floats3, masses: Floats2, pdg: Ints2, helicities: Ints2, colours: Ints3, resonances: Ints3,
+) -> int:  # fmt: skip
+    """Returns the most resonances in an event."""
+    end, most = 0, 0
+    for event in range(len(counts)):
+        start, end, leg = end, end + counts[event], 0
+        for status in (INCOMING, OUTGOING):
+            for line in range(start, end):
+                if codes[line, STATUS] == status:
+                    p, own = numbers[line], codes[line]
+                    _set_row(momenta[event], leg, (p[3], p[0], p[1], p[2]))
+                    _set_row(colours[event], leg, (own[COLOUR], own[ANTICOLOUR]))
+                    masses[event, leg], pdg[event, leg], helicities[event, leg] = p[4], own[PDG], own[HELICITY]
+                    _mark_ancestors(codes[start:end], line - start, leg, descendants[start:end])
+                    leg += 1
+        most = max(most, _list_decays(codes[start:end], descendants[start:end], resonances[event]))
+    return most
 
 
 @inline
@@ -96,12 +132,6 @@ def _summed(p: Array, legs: int) -> tuple[float, ...]:
         if legs >> leg & 1:
             e, x, y, z = e + p[leg, 0], x + p[leg, 1], y + p[leg, 2], z + p[leg, 3]
     return x, y, z, e, math.sqrt(max(e * e - x * x - y * y - z * z, 0.0))
-
-
-@inline
-def _set_row(table: Array, row: int, values: tuple) -> None:
-    for k in range(len(values)):
-        table[row, k] = values[k]
 
 
 @kernel
