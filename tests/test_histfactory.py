@@ -19,6 +19,7 @@ from workspaces import (
     pyhf_q0,
     random_workspace,
     sample,
+    with_signal,
     workspace,
 )
 
@@ -28,7 +29,10 @@ from hepnest.significance.counts import Counts
 from hepnest.significance.fitting import deviance, fit, try_fit
 from hepnest.significance.histfactory.discovery import workspace_p_value
 from hepnest.significance.histfactory.workspace import read_workspace
+from hepnest.significance.job import Job
 from hepnest.significance.limits.upper import upper_limit
+from hepnest.significance.optima import fit_scattered
+from hepnest.significance.rehearsal import rehearsed
 
 PUBLIC = ROOT.parent / "shared" / "public-data" / "histfactory"
 
@@ -97,9 +101,7 @@ def test_the_better_of_two_optima_is_found():
 def test_optima_that_a_fit_from_the_nominal_model_misses(events, seed):
     """The first would overstate q₀ by 1.9. In the second, the free fit would stop 72 too high."""
     rng = np.random.default_rng([seed, 10 * events])
-    spec = random_workspace(events, rng)
-    means = [1.5, 1, 1] @ np.array([each["data"] for each in spec["channels"][0]["samples"]])
-    spec["observations"][0]["data"] = rng.poisson(means).tolist()
+    spec = with_signal(random_workspace(events, rng), 1.5, rng)
     experiment = read_workspace(spec).experiment
     starts = rng.normal(size=(300, len(experiment.start))) * (experiment.model.bounds[:, 0] < 0)
     null, best = (try_fit(experiment.model, np.tile(experiment.data, (300, 1)), starts, fixed) for fixed in ([0], []))
@@ -114,6 +116,17 @@ def test_toys_find_the_better_optimum_too():
     lowest = np.array([deviance(toy, experiment.model.means(scan), 3).min() for toy in toys])
     assert np.mean(fit(experiment.model, toys, experiment.start, [0]).deviance > lowest + 0.01) > 0.1
     assert np.mean(experiment.at(0, toys).deviance > lowest + 0.01) < 0.005
+
+
+@pytest.mark.parametrize("seed", [51, 119])
+def test_a_rehearsal_teaches_the_fits_what_they_miss(seed):
+    rng = np.random.default_rng(seed)
+    plain = read_workspace(random_workspace(5000, rng)).experiment
+    null = Counts(plain.null().means[0], plain.model.n_counts)
+    (taught, bias), toys = rehearsed(plain, null, 0.0, Job.of(0.1, 1, 1, False, None)), null.draw(1000, rng)
+    lowest = fit_scattered(plain.model, toys, plain.both(0, toys)[1].parameters, (), plain.bent, 10, rng).deviance
+    before, after = (np.mean(each.both(0, toys)[1].deviance > lowest + 0.01) for each in (plain, taught))
+    assert before > 0.01 and after < 0.005 and bias < 0.005
 
 
 @pytest.mark.parametrize(("b", "n", "exact"), [(0.5, 2, 0.090204), (340, 380, 0.017366), (0.01, 3, 1.6542e-7)])

@@ -117,6 +117,16 @@ def test_weighted_toys_match_plain_ones_with_nuisance_parameters():
     assert limit.error < 0.01 * limit.observed
 
 
+def test_every_band_has_an_honest_error():
+    found = [
+        upper_limit([9, 11, 3, 1], [7, 8, 4, 0.5], signal=[1, 2, 3, 1], seed=seed, threads=1) for seed in range(20)
+    ]
+    bands, errors = (np.array([each.as_dict()[name] for each in found]) for name in ("bands", "band_errors"))
+    assert ((bands - bands.mean(axis=0)) / errors).std(axis=0, ddof=1) == pytest.approx(np.ones(5), abs=0.5)
+    assert repr(found[0]).count("±") == 6
+    assert upper_limit(3, 1, seed=1, threads=1).band_errors == pytest.approx(np.zeros(5), abs=1e-3)
+
+
 def test_threads_do_not_change_a_limit(scan):
     again = upper_limit(COUNTS, edges=EDGES, fit="exponential2", width=3, masses=scan.masses, seed=1, threads=3)
     assert again.as_dict() == scan.as_dict() == json.loads(json.dumps(scan.as_dict()))
@@ -137,6 +147,7 @@ def test_a_scan_uses_toys_where_counts_are_low_and_matches_single_templates(scan
 def test_cross_sections_and_excluded_ranges(scan, tmp_path):
     sigma = scan.cross_section(1, efficiency=lambda mass: mass / 400)
     assert sigma.bands[:, 2] == pytest.approx(scan.expected / 1000 / (scan.masses / 400))
+    assert sigma.expected_error / sigma.expected == pytest.approx(scan.band_errors[:, 2] / scan.expected)
     theory = sigma.observed * [4, 0.25, 0.5, 8]
     assert sigma.excluded(theory) == pytest.approx(np.array([(110, 120), (160, 190)]))
     assert sigma.excluded(([120, 160], [1e3, 1e3])) == [(130, 150)]  # nothing is claimed beyond a table

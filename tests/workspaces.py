@@ -91,6 +91,13 @@ def random_workspace(events, rng):
     return workspace({"region": [signal, *samples]}, {"region": rng.poisson(total).tolist()})
 
 
+def with_signal(spec, strength, rng):
+    """A random workspace, with its counts drawn again."""
+    means = [strength, 1, 1] @ np.array([each["data"] for each in spec["channels"][0]["samples"]])
+    spec["observations"][0]["data"] = rng.poisson(means).tolist()
+    return spec
+
+
 def pyhf_model(spec, measurement=None):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -14,14 +14,28 @@ import numpy as np
 from scipy import optimize, stats
 
 from hepnest.significance.counts import Counts
-from hepnest.significance.fitting import deviance, try_fit
+from hepnest.significance.fitting import deviance
 from hepnest.significance.histfactory.discovery import workspace_p_value
 from hepnest.significance.histfactory.workspace import read_workspace
+from hepnest.significance.job import Job
 from hepnest.significance.limits.upper import upper_limit
+from hepnest.significance.optima import fit_scattered
 from hepnest.significance.profile import TIE, q_tilde
+from hepnest.significance.profile_tail import tail_tilts
+from hepnest.significance.rehearsal import rehearsed
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from workspaces import counting, every_modifier, modifier, pyhf, pyhf_cls, pyhf_model, pyhf_q0, random_workspace
+from workspaces import (
+    counting,
+    every_modifier,
+    modifier,
+    pyhf,
+    pyhf_cls,
+    pyhf_model,
+    pyhf_q0,
+    random_workspace,
+    with_signal,
+)
 
 QUIET = {"threads": 1, "progress": False}
 
@@ -117,19 +131,25 @@ def against_scipy(n_workspaces, n_toys):
 
 
 def against_scattered_starts(n_workspaces, n_toys):
-    """Our own fitter from three random places, which is fast enough to show rare misses."""
-    misses = []
+    """Our own fitter from 8 random places, on toys from the background and from the tail of a strong excess."""
+    rows = []
     for seed in range(n_workspaces):
-        rng = np.random.default_rng(seed)
-        experiment = read_workspace(random_workspace((0.5, 5, 50, 5000)[seed % 4], rng)).experiment
-        model, toys = experiment.model, plain_toys(experiment, experiment.null().means[0], n_toys, rng)
-        null, missed = experiment.at(0.0, toys), []
-        for fits, fixed in ((null, [0]), (experiment.best(toys, null.parameters), [])):
-            starts = np.where(model.bounds[:, 0] < 0, rng.normal(size=(3, *fits.parameters.shape)), fits.parameters)
-            lowest = np.min([try_fit(model, toys, start, fixed).deviance for start in starts], axis=0)
-            missed.append(fits.deviance > lowest + 0.01)
-        misses.append(np.mean(missed))
-    print(f"{np.mean(misses):.2%} of the fits miss a better optimum, and in the worst workspace {max(misses):.1%}")
+        rng, job = np.random.default_rng(seed), Job.of(0.1, seed, 1, False, None)
+        plain = read_workspace(with_signal(random_workspace((0.5, 5, 50, 5000)[seed % 4], rng), 2, rng)).experiment
+        null = Counts(plain.null().means[0], plain.model.n_counts)
+        proposal = tail_tilts(plain, null, max(plain.q0(plain.data[None])[0], 1), job)
+        toys = np.vstack([null.draw(n_toys, rng), proposal.draw(n_toys, rng)])
+        before, after = (each.both(0.0, toys) for each in (plain, rehearsed(plain, proposal, 0.0, job)[0]))
+        rivals = [fit_scattered(plain.model, toys, after[k].parameters, (0,)[k:], plain.bent, 8, rng) for k in (0, 1)]
+        lowest = np.minimum(*([fit.deviance for fit in fits] for fits in (after, rivals)))
+        gains = np.array([[fit.deviance for fit in fits] for fits in (before, after)]) - lowest
+        gains = gains.reshape(2, 2, 2, n_toys)  # rehearsed or not, which fit, which toys
+        shifts = np.minimum(abs(gains[:, 0] - gains[:, 1]) / 2, 1).mean(axis=-1)
+        rows.append([(gains > 0.01).mean(axis=(1, 3)).ravel(), shifts.ravel()])
+    print("| Trial | Toys | Fits that miss by over 0.01 | In the worst workspace | Could move p by | In the worst |")
+    names = "No | background", "No | tail", "Yes | background", "Yes | tail"
+    for name, (misses, shifts) in zip(names, np.transpose(rows), strict=True):
+        print(f"| {name} | {misses.mean():.3%} | {misses.max():.1%} | {shifts.mean():.3%} | {shifts.max():.2%} |")
 
 
 def exact_tail(spec):
@@ -219,22 +239,24 @@ def plain_cls(experiment, strength, column, n):
 
 
 def limits_from_toys(specs, n_toys, n_seeds):
-    print("| Workspace | Asymptotic | Toys | Scatter over error | Of the bands | Plain CLs there | At the median |")
+    print("| Workspace | Asymptotic | Toys | Errors | Pull widths | Plain CLs there | At the median |")
     for name, spec in specs.items():
         found = [upper_limit(spec, method="toys", seed=seed, **QUIET) for seed in range(n_seeds)]
         limits, experiment = np.array([[each.observed, *each.bands] for each in found]), read_workspace(spec).experiment
-        means, scatters = limits.mean(axis=0), limits.std(axis=0, ddof=1)
+        means, errors = limits.mean(axis=0), np.array([[each.error, *each.band_errors] for each in found])
+        shares, widths = errors.mean(axis=0) / means, ((limits - means) / errors).std(axis=0, ddof=1)
         print(
-            f"| {name} | {found[0].asymptotic:.3f} | {means[0]:.3f} "
-            f"| {scatters[0] / np.mean([each.error for each in found]):.2f} "
-            f"| {', '.join(f'{share:.1%}' for share in scatters[1:] / means[1:])} "
+            f"| {name} | {found[0].asymptotic:.3f} | {means[0]:.3f} | {shares.min():.1%} to {shares.max():.1%} "
+            f"| {', '.join(f'{width:.2f}' for width in widths)} "
             f"| {' | '.join(plain_cls(experiment, means[column], column, n_toys) for column in (0, 3))} |"
         )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["fits", "pyhf", "exact", "toys", "random", "pyhf-toys", "limits"])
+    parser.add_argument(
+        "parts", nargs="*", default=["fits", "optima", "pyhf", "exact", "toys", "random", "pyhf-toys", "limits"]
+    )
     parser.add_argument("--folder", type=Path)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
@@ -248,6 +270,7 @@ def main():
     upper_limit(every_modifier(0.05), **QUIET), workspace_p_value(with_excess(every_modifier(), 4), **QUIET)  # warm up
     if "fits" in options.parts:
         against_scipy(25, 20)
+    if "optima" in options.parts:
         against_scattered_starts(200, 200)
     if "pyhf" in options.parts:
         against_pyhf({"every modifier": every_modifier()} | sparse | public)
@@ -260,7 +283,7 @@ def main():
     if "pyhf-toys" in options.parts:
         against_pyhf_toys(sparse["two bins, 2.6 events"], 1000)
     if "limits" in options.parts:
-        limits_from_toys(sparse, 20_000, 20)
+        limits_from_toys(sparse, 20_000, 100)
 
 
 if __name__ == "__main__":

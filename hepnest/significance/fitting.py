@@ -47,6 +47,11 @@ class Fit(NamedTuple):
         for column, values in zip(self, other, strict=True):
             column[rows] = values
 
+    def improve(self, other: Fit) -> None:
+        """Take over the rows in which the other is better."""
+        rows = np.flatnonzero(other.deviance < self.deviance)
+        self.put(rows, other.of_rows(rows))
+
 
 def deviance(data: Array, means: Array, n_counts: int) -> Array:
     """2 ln(L_saturated / L) along the last axis. A negative mean, or a count where none is expected, gives infinity."""

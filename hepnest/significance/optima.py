@@ -12,7 +12,7 @@ from hepnest.significance.fitting import Fit, Model, try_fit
 
 _DISTANCES = np.array([[0.4, 1.2], [0.7, np.inf]])  # the ranges in which the mirror image of a parameter is forecast
 _PROMISING = 0.8  # a rise of the deviance, or for a short move that share of what a unit-normal constraint gives
-_GAIN = 1e-5
+_GAIN, _SCATTER = 1e-5, 1.2
 _CHUNK = 2**18  # numbers in an intermediate array
 
 
@@ -36,6 +36,17 @@ def fit_both_sides(
         left, first_of_row = np.unique(rows[order], return_index=True)
         best.put(left, rivals.of_rows(order[first_of_row]))
     return best
+
+
+def fit_scattered(
+    model: Model, data: Array, starts: Array, fixed: tuple[int, ...], columns: tuple[int, ...], n: int,
+    rng: np.random.Generator,
+) -> Fit:  # fmt: skip
+    """For each row, the best of n fits from its start with these columns drawn at random."""
+    starts = np.repeat(starts, n, axis=0)
+    starts[:, columns] = rng.normal(0, _SCATTER, (len(starts), len(columns)))
+    found = try_fit(model, np.repeat(data, n, axis=0), starts, fixed)
+    return found.of_rows(found.deviance.reshape(-1, n).argmin(axis=1) + n * np.arange(len(data)))
 
 
 def _rivals(

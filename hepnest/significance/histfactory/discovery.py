@@ -10,6 +10,7 @@ import numpy as np
 from hepnest.errors import HepnestError
 from hepnest.significance.histfactory.workspace import read_workspace
 from hepnest.significance.job import Job
+from hepnest.significance.profile_tail import discovery_p
 from hepnest.significance.results import PValue, log_p_of
 from hepnest.storage.resuming import Checkpoint
 
@@ -76,12 +77,12 @@ def workspace_p_value(
     read = read_workspace(workspace, measurement)
     experiment = read.experiment
     read.check_counts()
-    q0, best = float(experiment.q0(experiment.data[None])[0]), experiment.best(experiment.data[None], experiment.start)
+    q0, best = float(experiment.q0(experiment.data[None])[0]), experiment.both(0.0, experiment.data[None])[1]
     if not math.isfinite(q0):
         raise HepnestError("The background-only model cannot give the observed data.")
     origin = ["Toys come from the background-only fit to the data."] if len(read.parameters) > 1 else []
     return WorkspacePValue(
-        **vars(experiment.p_value(q0, job)),
+        **vars(discovery_p(experiment, q0, job)),
         q0=q0,
         strength=float(best.parameters[0, 0]),
         asymptotic=PValue.exact(log_p_of(math.sqrt(q0)), "asymptotic"),

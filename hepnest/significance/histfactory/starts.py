@@ -11,7 +11,7 @@ from hepnest.numerics.arrays import Array
 from hepnest.numerics.streams import stream
 from hepnest.significance.fitting import Fit, try_fit
 from hepnest.significance.histfactory.model import HistFactory
-from hepnest.significance.optima import fit_both_sides
+from hepnest.significance.optima import fit_both_sides, fit_scattered
 from hepnest.significance.profile import Experiment
 
 _BEND = 0.1  # in standard deviations of the counts
@@ -19,40 +19,39 @@ _N_SCATTERED = 64
 _GAIN = 1e-3
 
 
-def settled(nominal: Experiment, alphas: list[int]) -> Experiment:
+def settled(nominal: Experiment) -> Experiment:
     """The experiment that starts from its best background-only fit, and knows the other optima of its data."""
-    experiment = replace(nominal, two_sided=_two_sided(nominal, alphas))
+    experiment = replace(nominal, two_sided=_two_sided(nominal))
     null = experiment.null()
-    if not alphas:
+    if not experiment.bent:
         return replace(experiment, start=null.parameters[0])
-    lowest = _lowest(experiment, experiment.possible(experiment.data), null.parameters[0], alphas, (0,))
+    lowest = _lowest(experiment, experiment.possible(experiment.data), null.parameters[0], (0,))
     others = (null.parameters[0],) if lowest.deviance[0] < null.deviance[0] - _GAIN else ()
     experiment = replace(experiment, start=(lowest if others else null).parameters[0], other_starts=others)
     best = experiment.best(experiment.data[None], experiment.start)
-    lowest = _lowest(experiment, experiment.data, best.parameters[0], alphas, ())
+    lowest = _lowest(experiment, experiment.data, best.parameters[0], ())
     if lowest.deviance[0] < best.deviance[0] - _GAIN:
         return replace(experiment, other_starts=(*others, lowest.parameters[0]))
     return experiment
 
 
-def _lowest(experiment: Experiment, data: Array, start: Array, alphas: list[int], fixed: tuple[int, ...]) -> Fit:
+def _lowest(experiment: Experiment, data: Array, start: Array, fixed: tuple[int, ...]) -> Fit:
     """A search that is too slow for every toy: from scattered starts, and then from the other side of each bend."""
-    starts = np.tile(start, (2 + _N_SCATTERED, 1))
-    starts[1, alphas] = 0
-    starts[2:, alphas] = stream(0, "starts").normal(size=(_N_SCATTERED, len(alphas)))
-    found = try_fit(experiment.model, np.tile(data, (len(starts), 1)), starts, fixed)
-    start = found.parameters[found.deviance.argmin()]
-    return fit_both_sides(experiment.model, data[None], start, fixed, experiment.two_sided, thorough=True)
+    model, alphas, data = experiment.model, experiment.bent, data[None]
+    found = fit_scattered(model, data, start[None], fixed, alphas, _N_SCATTERED, stream(0, "starts"))
+    for other in (start, np.where(np.isin(np.arange(len(start)), alphas), 0, start)):
+        found.improve(try_fit(model, data, other, fixed))
+    return fit_both_sides(model, data, found.parameters[0], fixed, alphas, thorough=True)
 
 
-def _two_sided(experiment: Experiment, alphas: list[int]) -> tuple[int, ...]:
+def _two_sided(experiment: Experiment) -> tuple[int, ...]:
     """The systematics whose two variations are so far from opposite that there may be an optimum on each side."""
     model, start = experiment.model, experiment.start.copy()
     assert isinstance(model, HistFactory)
     means, slopes = (each[0, ..., : model.n_bins] for each in model.slopes(start[None]))
     start[0] = 3 / np.sqrt(slopes[0] ** 2 @ (1 / (abs(means) + 1)) + 1e-100)  # a signal of about 3σ
     found = []
-    for p in alphas:
+    for p in experiment.bent:
         points = np.tile(start, (3, 1))
         points[:, p] = -1, 0, 1
         low, middle, high = model.means(points)[:, : model.n_bins]

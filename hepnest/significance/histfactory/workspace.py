@@ -76,7 +76,7 @@ def read_workspace(source: Any, measurement: str | None = None) -> Workspace:
     data = np.concatenate([*(parsed.observations[name] for name in names), [free[k].observed for k in constraints]])
     start = floats([each.start for each in free])
     _check_rates(model, data, start, bins, free[0].name)
-    experiment = settled(Experiment(model, data, start), _alphas(samples, len(free)))
+    experiment = settled(Experiment(model, data, start, bent=_alphas(samples, len(free))))
     return Workspace(experiment, parsed.measurement, [each.label for each in free], bins)
 
 
@@ -139,8 +139,8 @@ def _check_rates(model: HistFactory, data: Array, start: Array, bins: list[str],
         raise HepnestError(f"The parameter of interest '{strength}' changes no bin, so there is no signal.")
 
 
-def _alphas(samples: list[Sample], n_free: int) -> list[int]:
+def _alphas(samples: list[Sample], n_free: int) -> tuple[int, ...]:
     """The free parameters that interpolate between two variations."""
     alphas = {p for each in samples for p, *_ in each.shifts}
     alphas |= {p for each in samples for p, low, _ in each.factors if low > 0}
-    return sorted(p for p in alphas if p < n_free)
+    return tuple(sorted(p for p in alphas if p < n_free))

@@ -23,6 +23,7 @@ from hepnest.significance.limits.signals import (
     spread_rows,
 )
 from hepnest.significance.profile import TIE, Experiment
+from hepnest.significance.profile_tail import discovery_p
 from hepnest.significance.results import for_json
 from hepnest.significance.tail import MOST_SIGMAS
 from hepnest.storage.resuming import Checkpoint
@@ -147,7 +148,7 @@ def _by_toys(
     middle, spread = len(q0) // 2, round(math.sqrt(len(q0)) / 2)
     if q0[middle] <= TIE:
         return 0.0, 0.0, ""
-    p = experiment.p_value(q0[middle], replace(job, runner=runner))
+    p = discovery_p(experiment, q0[middle], replace(job, runner=runner))
     median_error = (math.sqrt(q0[middle + spread]) - math.sqrt(q0[middle - spread])) / 2
     return max(p.significance, 0.0), math.hypot(p.significance_error, median_error), p.caveat
 

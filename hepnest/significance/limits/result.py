@@ -8,11 +8,13 @@ import numpy as np
 
 from hepnest.errors import HepnestError, positive_number
 from hepnest.numerics.arrays import Array
+from hepnest.sampling.estimate import with_error
 from hepnest.significance.binned import numbers
 from hepnest.significance.limits.signals import EVENTS, STRENGTH, method_name, spread_rows
 from hepnest.significance.results import for_json
 
 CROSS_SECTION = "σ × BR [pb]"
+_VALUES, _BANDS = ("observed", "error", "asymptotic"), ("bands", "band_errors", "asymptotic_bands")
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -22,6 +24,7 @@ class UpperLimit:
     observed: Any
     error: Any  # of the observed limit, from the finite number of toys
     bands: Array  # expected at −2σ, −1σ, the median, +1σ and +2σ
+    band_errors: Array
     asymptotic: Any
     asymptotic_bands: Array
     by_toys: Any
@@ -41,6 +44,10 @@ class UpperLimit:
         return self.bands.T[2]
 
     @property
+    def expected_error(self) -> Any:
+        return self.band_errors.T[2]
+
+    @property
     def method(self) -> str:
         return method_name(self.by_toys)
 
@@ -55,8 +62,8 @@ class UpperLimit:
         if not ((efficiency > 0) & (efficiency <= 1)).all():
             raise HepnestError("efficiency must be above 0 and at most 1, at every mass.")
         unit = 1000 * positive_number("luminosity", luminosity) * efficiency
-        scaled = {name: getattr(self, name) / unit for name in ("observed", "error", "asymptotic")}
-        scaled |= {name: getattr(self, name) / unit[..., None] for name in ("bands", "asymptotic_bands")}
+        scaled = {name: getattr(self, name) / unit for name in _VALUES}
+        scaled |= {name: getattr(self, name) / unit[..., None] for name in _BANDS}
         curves = self.curves and (self.curves[0] / unit, self.curves[1])
         return replace(self, quantity=CROSS_SECTION, curves=curves, **scaled)
 
@@ -64,7 +71,7 @@ class UpperLimit:
         """A scan over several widths as one scan for each, the narrowest first."""
         if self.masses is None or len(self.masses) == 1:
             return [self]
-        names = ("observed", "error", "bands", "asymptotic", "asymptotic_bands", "by_toys", "masses", "widths")
+        names = (*_VALUES, *_BANDS, "by_toys", "masses", "widths")
         parts = np.split(np.arange(len(self.masses)), np.flatnonzero(self.masses == self.masses[0])[1:])
         return [replace(self, **{name: getattr(self, name)[rows] for name in names}) for rows in parts]
 
@@ -100,23 +107,25 @@ class UpperLimit:
             return write(against_mass(first._scanned(), values, others, curve, mass, quantity, title))
 
     def as_dict(self) -> dict[str, Any]:
-        names = ("observed", "error", "expected", "bands", "asymptotic", "asymptotic_bands", "cl", "quantity")
+        names = (*_VALUES, "expected", "expected_error", *_BANDS, "cl", "quantity")
         more = ("method", "by_toys", "masses", "widths", "n_toys", "seed", "notes")
         return {name: for_json(getattr(self, name)) for name in names + more}
 
     def __repr__(self) -> str:
         toys = f", {self.n_toys:,} toys, seed {self.seed}" if self.n_toys else ""
         lines = [f"Upper limit on {self.quantity} at {100 * self.cl:g}% CL [CLs, {self._how()}{toys}]"]
+        limits = np.column_stack([np.atleast_1d(self.observed), np.atleast_2d(self.bands)])
+        errors = np.column_stack([np.atleast_1d(self.error), np.atleast_2d(self.band_errors)])
         if self.masses is None:
-            from_toys = f" ± {self.error:.2g}" if self.error > 1e-4 * self.observed else ""
-            from_toys += f" (asymptotic: {self.asymptotic:.4g})" if self.by_toys else ""
-            lines.append(f"Observed: {self.observed:.4g}{from_toys}")
-            lines.append(
-                "Expected: {2:.4g}; 68% within {1:.4g} to {3:.4g}, 95% within {0:.4g} to {4:.4g}".format(*self.bands)
-            )
+            observed, *bands = map(_shown, limits[0], errors[0], strict=True)
+            lines.append(f"Observed: {observed}" + (f" (asymptotic: {self.asymptotic:.4g})" if self.by_toys else ""))
+            lines.append("Expected: {2}; 68% within {1} to {3}, 95% within {0} to {4}".format(*bands))
         else:
-            headings = ("Mass", "Width", "Observed", "−2σ", "−1σ", "Expected", "+1σ", "+2σ")
-            lines += spread_rows(headings, np.column_stack([self.masses, self.widths, self.observed, self.bands]))  # type: ignore[list-item]
+            headings = ("Observed", "−2σ", "−1σ", "Expected", "+1σ", "+2σ")
+            lines += spread_rows(("Mass", "Width", *headings), np.column_stack([self.masses, self.widths, limits]))  # type: ignore[list-item]
+            if self.n_toys:
+                shares = "".join(f"{share:>11.1%}" for share in (errors / limits).max(axis=0))
+                lines.append(f"{'Largest error':>21}{shares}")
         return "\n  ".join([*lines, *self.notes])
 
     def _how(self) -> str:
@@ -142,3 +151,7 @@ class UpperLimit:
         if values.shape not in ((), np.shape(self.observed)):
             raise HepnestError(f"{name} needs one value, one for each mass, a pair (masses, values) or a function.")
         return np.broadcast_to(values, np.shape(self.observed))
+
+
+def _shown(limit: float, error: float) -> str:
+    return with_error(limit, error) if error > 1e-4 * limit else f"{limit:.4g}"

@@ -6,6 +6,8 @@ which makes small counting experiments exact.
 """
 
 import functools
+import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,21 +17,24 @@ from scipy.special import gammaln, ndtr
 
 from hepnest.errors import HepnestError
 from hepnest.numerics.arrays import Array
-from hepnest.numerics.runner import Runner
 from hepnest.numerics.streams import stream
 from hepnest.significance.counts import Counts
+from hepnest.significance.job import Job
 from hepnest.significance.limits.asymptotic import SIGMAS
 from hepnest.significance.profile import TIE, Experiment
+from hepnest.significance.rehearsal import rehearsed
 
 _DRAWS = 50  # from each part of the mixture, in a block
 _FEWEST_BLOCKS, _MOST_BLOCKS = 7, 700
+_REPLICAS = 40
+_STEEPNESS = 5  # CLs changes by about this many times the relative change of the limit
 
 
 class Scan(NamedTuple):
     strengths: Array
     log_cls: Array  # (strengths, 6)
     limits: Array
-    error: float  # of the observed limit
+    errors: Array
     n_toys: int
 
 
@@ -48,14 +53,15 @@ class _Toys(NamedTuple):
     log_alternatives: Array
 
 
-def toy_limits(experiment: Experiment, guesses: Array, cl: float, rtol: float, seed: int, runner: Runner) -> Scan:
+def toy_limits(experiment: Experiment, guesses: Array, cl: float, job: Job) -> Scan:
     """`guesses` are the asymptotic limits, and the experiment starts from its background-only fit."""
+    experiment = _rehearsed(experiment, guesses[3], job)
     known = guesses[np.isfinite(guesses)]
     low, high = 0.7 * known.min(), 1.5 * known.max()
     for _ in range(4):
         while np.isinf(experiment.at(1.05 * high, experiment.data[None]).deviance[0]):  # a bin would be negative
             high /= 1.05
-        scan = _scan(_plan(experiment, np.minimum(guesses, high), low, high), cl, rtol, seed, runner)
+        scan = _scan(_plan(experiment, np.minimum(guesses, high), low, high), cl, job)
         too_high, too_low = (scan.limits == 0).any(), np.isinf(scan.limits[np.isfinite(guesses)]).any()
         if not (too_high or too_low):
             break
@@ -66,6 +72,12 @@ def toy_limits(experiment: Experiment, guesses: Array, cl: float, rtol: float, s
             'Try method="asymptotic".'
         )
     return scan
+
+
+def _rehearsed(experiment: Experiment, strength: float, job: Job) -> Experiment:
+    """The tails that set a limit are those of a signal's toys that look like the background."""
+    background = Counts(experiment.null().means[0], experiment.model.n_counts)
+    return rehearsed(experiment, background, strength, replace(job, rtol=_STEEPNESS * job.rtol))[0]
 
 
 def _plan(experiment: Experiment, guesses: Array, low: float, high: float) -> _Plan:
@@ -98,15 +110,16 @@ def _tilted(null: Array, alternative: Array, n: int, data: Array | None) -> Arra
     return means(brentq(lambda tilt: means(tilt) @ weights - target, -reach, reach))
 
 
-def _scan(plan: _Plan, cl: float, rtol: float, seed: int, runner: Runner) -> Scan:
+def _scan(plan: _Plan, cl: float, job: Job) -> Scan:
     observed, blocks = _q(plan, plan.experiment.data[None])[0], []  # type: ignore[var-annotated]
-    wanted = int(np.clip(0.003 / rtol**2, _FEWEST_BLOCKS, _MOST_BLOCKS))  # for the bands, whose errors are not known
+    wanted = int(np.clip(0.003 / job.rtol**2, _FEWEST_BLOCKS, _MOST_BLOCKS))  # which gives the bands about that error
     while True:
-        blocks += runner.map(functools.partial(_block, plan, seed), list(range(len(blocks), wanted)), "Toys")
+        blocks += job.runner.map(functools.partial(_block, plan, job.seed), list(range(len(blocks), wanted)), "Toys")
         scan = _summary(plan, _Toys(*map(np.concatenate, zip(*blocks, strict=True))), len(blocks), observed, cl)
-        if not scan.error > rtol * scan.limits[0] or wanted == _MOST_BLOCKS:
+        error, allowed = scan.errors[0], job.rtol * scan.limits[0]
+        if not error > allowed > 0 or wanted == _MOST_BLOCKS:
             return scan
-        wanted = min(int(1.2 * wanted * (scan.error / (rtol * scan.limits[0])) ** 2), 4 * wanted, _MOST_BLOCKS)
+        wanted = min(math.ceil(1.2 * wanted * (error / allowed) ** 2), 4 * wanted, _MOST_BLOCKS)
 
 
 def _block(plan: _Plan, seed: int, index: int) -> _Toys:
@@ -148,33 +161,39 @@ def _weights(plan: _Plan, toys: _Toys, n_each: int) -> tuple[Array, Array, Array
 
 
 def _summary(plan: _Plan, toys: _Toys, n_blocks: int, observed: Array, cl: float) -> Scan:
+    """The errors are the scatter over replicas, in which each toy's weight is moved up or down by its own error."""
     _, first = np.unique(toys.keys, return_index=True)
     toys = _Toys(*(column[first] for column in toys))
     null, alternatives, missed = _weights(plan, toys, n_blocks * _DRAWS)
-    log_cls, variances = np.empty((len(plan.strengths), 6)), np.empty(len(plan.strengths))
+    factors = 1 + np.sqrt(missed)[:, None] * stream(0, "replicas").choice([-1, 1], (len(null), 1 + _REPLICAS))
+    factors[:, 0] = 1
+    log_cls = np.empty((1 + _REPLICAS, 6, len(plan.strengths)))
+    for k, q in enumerate(toys.q.T):
+        order = np.argsort(-q)
+        log_cls[..., k] = _log_cls(q[order], observed[k], null[order], alternatives[order, k], factors[order])
+    limits = _crossings(plan.strengths, log_cls, np.log1p(-cl))
+    errors = limits[1:].clip(*plan.strengths[[0, -1]]).std(axis=0, ddof=1)
+    return Scan(plan.strengths, log_cls[0].T, limits[0], errors, n_blocks * _DRAWS * len(plan.mixture))
+
+
+def _log_cls(q: Array, observed: float, null: Array, alternative: Array, factors: Array) -> Array:
+    """(replicas, 6), from the toys in the order of falling q."""
+    tails = np.zeros((2, factors.shape[1], len(q) + 1))
+    for tail, weights in zip(tails, (null, alternative), strict=True):
+        np.cumsum(factors.T * weights, axis=1, out=tail[:, 1:])
+    quantiles = q[[np.searchsorted(tail[1:], ndtr(SIGMAS) * tail[-1]) for tail in tails[0]]]
+    sizes = np.searchsorted(-q, TIE - np.insert(quantiles, 0, observed, axis=1), "right")
+    without, with_signal = np.take_along_axis(tails, sizes[None], axis=2)
     with np.errstate(divide="ignore", invalid="ignore"):
-        for k, q in enumerate(toys.q.T):
-            order = np.argsort(-q)
-            q, weights = q[order], np.array([null[order], alternatives[order, k]])
-            tails = np.cumsum(np.insert(weights, 0, 0, axis=1), axis=1)
-            cuts = np.append(observed[k], q[np.searchsorted(tails[0, 1:], ndtr(SIGMAS) * tails[0, -1])])
-            sizes = np.searchsorted(-q, TIE - cuts, "right")
-            log_cls[k] = np.log(np.clip(tails[1, sizes] / tails[0, sizes], 1e-300, 1))  # weights' noise can pass 1
-            shares = weights[:, : sizes[0]] / tails[:, sizes[:1]]
-            variances[k] = (shares[1] - shares[0]) ** 2 @ missed[order[: sizes[0]]]
-    limits = np.array([_crossing(plan.strengths, column, np.log1p(-cl)) for column in log_cls.T])
-    error = 0.0
-    if 0 < limits[0] < np.inf:
-        around = np.clip(limits[0] + min(limits[0], limits[3]) * np.array([-0.15, 0.15]), *plan.strengths[[0, -1]])
-        slope = np.diff(np.interp(around, plan.strengths, log_cls[:, 0])) / np.diff(around)
-        error = np.sqrt(np.interp(limits[0], plan.strengths, variances)) / abs(slope[0])
-    return Scan(plan.strengths, log_cls, limits, error, n_blocks * _DRAWS * len(plan.mixture))
+        return np.log(np.clip(with_signal / without, 1e-300, 1))  # the weights' noise can pass 1
 
 
-def _crossing(strengths: Array, log_cls: Array, level: float) -> float:
+def _crossings(strengths: Array, log_cls: Array, level: float) -> Array:
     """The end of the last strengths that are allowed: 0 or infinite if that is outside the scan."""
-    allowed = np.flatnonzero(log_cls > level)
-    if len(allowed) == 0 or allowed[-1] == len(strengths) - 1:
-        return np.inf if len(allowed) else 0.0
-    pair = allowed[-1] + np.array([1, 0])
-    return float(np.interp(level, log_cls[pair], strengths[pair]))
+    is_allowed = log_cls > level
+    last = len(strengths) - 1 - is_allowed[..., ::-1].argmax(axis=-1)
+    pair = last.clip(max=len(strengths) - 2)[..., None] + np.array([0, 1])
+    above, below = np.moveaxis(np.take_along_axis(log_cls, pair, axis=-1) - level, -1, 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        found = np.interp(last + above / (above - below), np.arange(len(strengths)), strengths)
+    return np.select([is_allowed[..., -1], is_allowed.any(axis=-1)], [np.inf, found], 0.0)

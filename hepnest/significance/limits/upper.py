@@ -10,11 +10,12 @@ import numpy as np
 from hepnest.errors import HepnestError, finite_number
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.runner import Runner
+from hepnest.significance.job import Job
 from hepnest.significance.limits.asymptotic import Asymptotics
 from hepnest.significance.limits.result import UpperLimit
 from hepnest.significance.limits.signals import Signals, check_method, needs_toys, signals_of
 from hepnest.significance.limits.toys import Scan, toy_limits
-from hepnest.storage.resuming import Checkpoint, resuming
+from hepnest.storage.resuming import Checkpoint
 
 _BLOCK = 16  # signals whose asymptotic limits are sought together
 _NO_BACKGROUND = 1e-12  # a p-value must refuse a background of 0, but a limit is continuous there
@@ -51,25 +52,25 @@ def upper_limit(
     if not 0.002 <= finite_number("rtol", rtol) < 1:
         raise HepnestError(f"rtol is the relative error of the limit, at least 0.002 and below 1, not {rtol:g}.")
     check_method(method)
-    seed, runner = resuming(checkpoint, seed, Runner(threads, progress, executor))
+    job = Job.of(rtol, seed, threads, progress, executor, checkpoint)
     if observed is None:
         raise HepnestError("A limit needs a workspace or observed counts.")
     if isinstance(background, Real) and background is not False and background == 0:
         background = _NO_BACKGROUND
     signals = signals_of(observed, background, measurement, search)
     blocks = np.split(signals.starts, range(_BLOCK, len(signals.starts), _BLOCK))
-    found = runner.map(functools.partial(_asymptotic, signals, cl), blocks, "Limits")
+    found = job.runner.map(functools.partial(_asymptotic, signals, cl), blocks, "Limits")
     asymptotic, effective_events, starts = map(np.concatenate, zip(*found, strict=True))
     is_sensitive = np.isfinite(asymptotic[:, 3])
     if not is_sensitive.any():
         raise HepnestError("No signal strength can be excluded: the background or its uncertainties can mimic any.")
 
     by_toys = needs_toys(method, effective_events) & is_sensitive
-    work = functools.partial(_by_toys, replace(signals, starts=starts), asymptotic, cl, rtol, seed)
-    scans = signals.each(work, np.flatnonzero(by_toys), runner, "Toys")
-    limits, errors = asymptotic.copy(), np.zeros(len(starts))
+    work = functools.partial(_by_toys, replace(signals, starts=starts), asymptotic, cl, job)
+    scans = signals.each(work, np.flatnonzero(by_toys), job.runner, "Toys")
+    limits, errors = asymptotic.copy(), np.zeros_like(asymptotic)
     for row, scan in zip(np.flatnonzero(by_toys), scans, strict=True):
-        limits[row], errors[row] = scan.limits, scan.error
+        limits[row], errors[row] = scan.limits, scan.errors
     curves = None
     if len(starts) == 1:
         curves = (scans[0].strengths, scans[0].log_cls) if scans else _asymptotic_curves(signals, limits[0])
@@ -78,8 +79,9 @@ def upper_limit(
         notes += ("CAUTION: counts are low, where asymptotic limits exclude too much. The default method uses toys.",)
     return UpperLimit(
         observed=signals.shaped(limits[:, 0]),
-        error=signals.shaped(errors),
+        error=signals.shaped(errors[:, 0]),
         bands=signals.shaped(limits[:, 1:]),
+        band_errors=signals.shaped(errors[:, 1:]),
         asymptotic=signals.shaped(asymptotic[:, 0]),
         asymptotic_bands=signals.shaped(asymptotic[:, 1:]),
         by_toys=signals.shaped(by_toys),
@@ -89,7 +91,7 @@ def upper_limit(
         widths=signals.widths,
         label=signals.label,
         n_toys=sum(scan.n_toys for scan in scans),
-        seed=seed,
+        seed=job.seed,
         notes=notes,
         curves=curves,
     )
@@ -105,9 +107,10 @@ def _asymptotic(signals: Signals, cl: float, starts: Array) -> tuple[Array, Arra
     return limits, events, formulas.null.parameters
 
 
-def _by_toys(signals: Signals, guesses: Array, cl: float, rtol: float, seed: int, runner: Runner, row: int) -> Scan:
+def _by_toys(signals: Signals, guesses: Array, cl: float, job: Job, runner: Runner, row: int) -> Scan:
     """All signals share their random numbers, which keeps the curves smooth."""
-    return toy_limits(replace(signals.experiment, start=signals.starts[row]), guesses[row], cl, rtol, seed, runner)
+    experiment = replace(signals.experiment, start=signals.starts[row])
+    return toy_limits(experiment, guesses[row], cl, replace(job, runner=runner))
 
 
 def _asymptotic_curves(signals: Signals, limits: Array) -> tuple[Array, Array]:
