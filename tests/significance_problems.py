@@ -1,6 +1,7 @@
 """Searches on simulated spectra, shared with validation/significance.py."""
 
 import json
+import math
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,33 @@ def with_bump(background, where, sigmas):
 def chi2_tail(case, **job):
     null = [stats.norm()] * case["d"]
     return hepnest.p_value(lambda x: (x * x).sum(axis=1), null, case["threshold"], vectorized=True, **job)
+
+
+def _student(x):
+    return x.mean(axis=1) / x.std(axis=1, ddof=1) * math.sqrt(x.shape[1])
+
+
+def _correlation(x):
+    a, b = (half - half.mean(axis=1, keepdims=True) for half in np.hsplit(x, 2))
+    return (a * b).sum(axis=1) / np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1))
+
+
+_NORMAL, _UNIFORM = [stats.norm()], [stats.uniform()]
+# The statistic, the null, the observed value and the exact p.
+THIN_TAILS = {
+    "Ratio of two normals": (lambda x: x[:, 0] / x[:, 1], _NORMAL * 2, 1e6, stats.cauchy.sf(1e6)),
+    "Student's t of 10": (_student, _NORMAL * 10, 13, stats.t(9).sf(13)),
+    "Range of 5 uniforms": (lambda x: -np.ptp(x, axis=1), _UNIFORM * 5, -0.01, stats.beta(4, 2).cdf(0.01)),
+    "Product of two normals, near 0": (
+        lambda x: -abs(x.prod(axis=1)),
+        _NORMAL * 2,
+        -1e-8,
+        2e-8 / math.pi * (1 - math.log(5e-9) - np.euler_gamma),
+    ),
+    "Correlation of 6 pairs": (_correlation, _NORMAL * 12, 0.9995, stats.beta(2, 2).sf(1.9995 / 2)),
+    "64 narrow peaks": (lambda x: np.sin(50 * x).sum(axis=1), _UNIFORM * 2, 2 - 1e-5, 64 * math.pi * 2e-5 / 50**2),
+    "Least gap of 5 uniforms": (lambda x: -np.diff(np.sort(x)).min(axis=1), _UNIFORM * 5, -1e-8, 1 - (1 - 4e-8) ** 5),
+}
 
 
 def one_high_bin(name, case, widest, **job):

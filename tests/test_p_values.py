@@ -1,12 +1,17 @@
+import functools
 import json
 import math
 
 import numpy as np
 import pytest
 from scipy import stats
-from significance_problems import TAILS, chi2_tail
+from significance_problems import TAILS, THIN_TAILS, chi2_tail
 
 import hepnest
+from hepnest.significance.normals import Normals
+from hepnest.significance.problem import Problem
+from hepnest.significance.runs import Runs
+from hepnest.significance.steps import StepsAndSlices
 
 NORMAL = [stats.norm()]
 
@@ -82,6 +87,22 @@ def test_a_failing_statistic_is_never_dropped(failure, message):
 def test_a_value_out_of_reach_is_refused():
     with pytest.raises(ValueError, match="did not reach"):
         hepnest.p_value(lambda x: np.minimum(x[:, 0], 2), NORMAL, 3, vectorized=True, seed=8)
+
+
+@pytest.mark.parametrize("name", list(THIN_TAILS)[:2])
+def test_thin_tails_are_sampled_directly(name):
+    *question, exact = THIN_TAILS[name]
+    found = [hepnest.p_value(*question, vectorized=True, seed=seed) for seed in range(3)]
+    assert all(abs(pull(p, math.log(exact))) < 4 for p in found)
+    assert min(p.n_calls for p in found) < 300_000
+
+
+def test_no_chain_sticks_in_a_thin_tail_of_uneven_width():
+    statistic, _, observed, _ = THIN_TAILS["Product of two normals, near 0"]
+    null = Normals(2, np.asarray, ())
+    steps = functools.partial(StepsAndSlices, jump=null.jumped)
+    run = Runs(Problem(statistic, null, observed, 1e-17), steps, n_live=200, n_steps=6, seed=1)(0)
+    assert len(np.unique(run.hits, axis=0)) == len(run.hits) >= 100
 
 
 def test_steps_catch_up_with_many_narrow_modes():

@@ -1,6 +1,6 @@
 """Small p-values: pulls against exact values and plain toys, and speed beside pyBumpHunter.
 
-Name tables to run only those: pulls, toys, speed. The last needs pyBumpHunter, and the folder of ATLAS spectra:
+Name tables to run only those: pulls, thin, toys, speed. The last needs pyBumpHunter, and the folder of ATLAS spectra:
 
     uv run --with pyBumpHunter python validation/significance.py speed --spectra FOLDER
 """
@@ -46,9 +46,18 @@ def exact_problems():
                 yield f"Hunt, {name}, widths to {widest}", case[key], lambda hunt=hunt, **job: hunt(**job).global_p
 
 
-def pulls(options):
+def thin_problems():
+    for name, (*question, exact) in problems.THIN_TAILS.items():
+        yield name, exact, functools.partial(hepnest.p_value, *question, vectorized=True)
+
+
+def thin(options):
+    pulls(options, thin_problems)
+
+
+def pulls(options, cases=exact_problems):
     print("| Problem | Exact p | Calls | CPU s | Pull mean / width |")
-    for name, exact, compute in exact_problems():
+    for name, exact, compute in cases():
         found, seconds = zip(*(timed(compute, seed=seed, threads=1) for seed in range(options.seeds)), strict=True)
         found_pulls, calls = [(p.value - exact) / p.error for p in found], np.mean([p.n_calls for p in found])
         spread = f"{np.mean(found_pulls):+.2f} / {np.std(found_pulls, ddof=1):.2f}"
@@ -105,7 +114,7 @@ def speed(options):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (pulls, toys, speed)}
+    tables = {table.__name__: table for table in (pulls, thin, toys, speed)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tables", nargs="*", default=list(tables))
     parser.add_argument("--seeds", type=int, default=50)

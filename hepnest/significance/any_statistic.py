@@ -19,6 +19,7 @@ from hepnest.significance.normals import Normals
 from hepnest.significance.problem import Problem
 from hepnest.significance.results import Curve, PValue
 from hepnest.significance.runs import Run, Runs, pooled
+from hepnest.significance.steps import StepsAndSlices
 from hepnest.significance.tail import audit_size, by_proposal, by_runs, by_toys, p_value_of
 from hepnest.storage.resuming import Checkpoint
 
@@ -52,8 +53,9 @@ def p_value(
     problem, toys = by_toys(checked, normals, finite_number("observed", observed), job)
     if toys.method == "toys":
         return toys
+    steps = functools.partial(StepsAndSlices, jump=normals.jumped)
     n_live, n_steps = audit_size(job, min(60 + 20 * normals.n_dim, 500)), min(4 + normals.n_dim, 20)
-    pilots = job.runner.map(Runs(problem, normals.jumped, n_live, n_steps, job.seed), [0, 1, 2, 3], "Exploring")
+    pilots = job.runner.map(Runs(problem, steps, n_live, n_steps, job.seed), [0, 1, 2, 3], "Exploring")
     n_calls = toys.n_calls + sum(run.n_calls for run in pilots)
     seen, unseen = (np.concatenate([run.hits for run in half]) for half in (pilots[:2], pilots[2:]))
     if min(len(seen), len(unseen)) > _HITS_PER_DIMENSION * normals.n_dim:
@@ -61,7 +63,7 @@ def p_value(
         n_calls += tally.n
         if is_sound:
             return p_value_of(_joined(pilots, tally, problem), problem, job, "importance sampling", n_calls)
-    return by_runs(problem, normals.jumped, pilots, job, n_calls)
+    return by_runs(problem, steps, pilots, job, n_calls)
 
 
 def _listed(null: Any) -> Any:

@@ -11,6 +11,7 @@ from hepnest.sampling.splitting import grown
 from hepnest.sampling.weighted import even_weights
 
 _STRETCHES, _SHARES = np.array([1.0, 1.3]), np.array([0.85, 0.15])
+_WIDENING = 1.4
 
 
 @dataclass(frozen=True)
@@ -21,10 +22,10 @@ class Learned:
     def fitted(cls, hits: Array) -> Learned:
         weights = even_weights(hits)
         fit = grown(Gaussians.single(hits, weights), hits, weights, np.ones(hits.shape[1]))
-        # A tail is thin, but a component that is narrower than the null would give unbounded weights.
-        variances, axes = np.linalg.eigh(fit.axes.transpose(0, 2, 1) @ fit.axes)
-        covariances = (axes * np.maximum(variances, 1)[:, None, :]) @ axes.transpose(0, 2, 1)
-        return cls(Gaussians(fit.shares, fit.means, np.tril(np.linalg.inv(np.linalg.cholesky(covariances)))))
+        _, widths, axes = np.linalg.svd(fit.axes)
+        # Components as wide as the null bound the weights, but only narrow ones hit a thin region.
+        wide = np.maximum(widths, 1)
+        return cls(_reshaped(fit, axes, wide) + _reshaped(fit, axes, np.minimum(_WIDENING * widths, wide)))
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         white = rng.standard_normal((n, self.gaussians.means.shape[1])) * rng.choice(_STRETCHES, (n, 1), p=_SHARES)
@@ -33,3 +34,9 @@ class Learned:
     def log_weights(self, states: Array) -> Array:
         log_null = -0.5 * (np.einsum("ij,ij->i", states, states) + states.shape[1] * math.log(2 * math.pi))
         return log_null - self.gaussians.log_density(states, np.array([_STRETCHES, _SHARES]))
+
+
+def _reshaped(gaussians: Gaussians, axes: Array, widths: Array) -> Gaussians:
+    roots = np.linalg.qr(widths[:, :, None] * axes, "r")  # a covariance would lose the digits of a thin direction
+    factors = roots.transpose(0, 2, 1) * np.sign(np.einsum("kii->ki", roots))[:, None, :]
+    return Gaussians(gaussians.shares, gaussians.means, np.tril(np.linalg.inv(factors)))

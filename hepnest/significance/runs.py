@@ -1,6 +1,7 @@
 """Tail probabilities from independent nested runs in the space of data (Fowlie, Hoof and Handley, arXiv:2105.13923)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,16 +9,16 @@ import numpy as np
 
 from hepnest.errors import HepnestError
 from hepnest.numerics.arrays import Array
-from hepnest.numerics.runner import check_cancelled
 from hepnest.numerics.streams import stream
-from hepnest.sampling.nested import Points, Progress, nested_run, reached
+from hepnest.sampling.nested import Move, Points, Progress, nested_run, reached
 from hepnest.sampling.record import Record
-from hepnest.significance.problem import Jump, Problem
+from hepnest.significance.problem import Problem
 from hepnest.significance.results import Curve
 
 MAX_NATS = 700  # of compression, or 37σ
 _STALLED_NATS = 120
-_ACCEPTANCE, _STUCK = 0.35, 0.1
+
+Mover = Callable[[Problem, int], Move]  # makes a move of that many steps
 
 
 class Run(NamedTuple):
@@ -42,7 +43,7 @@ class Runs:
     """Called with an index, it makes that run."""
 
     problem: Problem
-    jump: Jump
+    steps: Mover
     n_live: int
     n_steps: int
     seed: int
@@ -50,8 +51,7 @@ class Runs:
     def __call__(self, index: int) -> Run:
         problem, stop = self.problem, _Stop(self.problem)
         rng = stream(self.seed, "nested run", self.n_live, self.n_steps, index)
-        move = _Steps(problem, self.jump, self.n_steps)
-        record = nested_run(self._draw, move, stop, rng, self.n_live, keep_states=False)
+        record = nested_run(self._draw, self.steps(problem, self.n_steps), stop, rng, self.n_live, keep_states=False)
         return Run.of(record, stop.last.live_states[stop.last.live_log_l >= problem.level])
 
     def _draw(self, n: int, rng: np.random.Generator) -> Points:
@@ -88,46 +88,3 @@ class _Stop:
                 f"{largest:.6g}, in the most extreme {math.exp(run.log_volume):.0e} of the null that was found."
             )
         return reached(problem.level)(run)
-
-
-@dataclass
-class _Steps:
-    """Metropolis steps above a threshold: of every coordinate a little, of a few wholly, and jumps between modes."""
-
-    problem: Problem
-    jump: Jump
-    n_steps: int
-    strength: float = 0.7
-    share: float = 0.5
-
-    def __call__(
-        self, starts: Points, thresholds: Array, pool: Array, origins: Array, rng: np.random.Generator
-    ) -> tuple[Points, int]:
-        (states, scores), null, n_calls = map(np.copy, starts), self.problem.null, 0
-        rates: dict[str, list[float]] = {"all": [], "few": [], "jump": []}
-        for step in range(self.n_steps):
-            check_cancelled()
-            kind, rows = ("all", "jump", "all", "few" if null.n_dim > 3 else "all")[step % 4], np.arange(len(states))
-            if kind == "jump":
-                tried, log_ratios = self.jump(states, rng)
-                rows = rows[log_ratios > -rng.exponential(size=len(rows))]
-            elif kind == "few":
-                tried = null.stepped(states, (rng.random(states.shape) < self.share).astype(float), rng)
-            else:
-                strengths = np.minimum(self.strength * rng.lognormal(0, 0.4, (len(states), 1)), 1)
-                tried = null.stepped(states, np.broadcast_to(strengths, states.shape), rng)
-            found = self.problem.scores(tried[rows]) if len(rows) else np.empty(0)
-            passes = found > thresholds[rows]
-            states[rows[passes]], scores[rows[passes]] = tried[rows[passes]], found[passes]
-            rates[kind].append(passes.sum() / len(states))
-            n_calls += len(rows)
-        # Only later rounds adapt, so that no chain's step depends on its own path.
-        self.strength = min(self.strength * _change(rates["all"]), 1.0)
-        self.share = min(max(self.share * _change(rates["few"]), 1 / null.n_dim), 0.5)
-        return Points(states, scores), n_calls
-
-
-def _change(rates: list[float]) -> float:
-    """Steps that nearly all fail shrink faster. The region shrinks too, and they would otherwise never catch up."""
-    rate = float(np.mean(rates)) if rates else _ACCEPTANCE
-    return math.exp(1.5 * (rate - _ACCEPTANCE)) * min(0.2 + 0.8 * rate / _STUCK, 1)

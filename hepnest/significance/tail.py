@@ -16,9 +16,10 @@ from hepnest.numerics.arrays import Array
 from hepnest.sampling.weighted import even_weights, mass_beyond
 from hepnest.significance.draws import Tally, first_draws, tallies, thresholds_among
 from hepnest.significance.job import Job
-from hepnest.significance.problem import Jump, Null, Problem, Proposal, Statistic
+from hepnest.significance.problem import Null, Problem, Proposal, Statistic
 from hepnest.significance.results import Curve, PValue
-from hepnest.significance.runs import Run, Runs, pooled
+from hepnest.significance.runs import Mover, Run, Runs, pooled
+from hepnest.significance.steps import Steps
 
 MOST_SIGMAS = 12.0  # audits grow long beyond it, so searches give a bound there
 _LARGE_P = 0.01
@@ -42,14 +43,15 @@ def tail_probability(
     if toys.method == "toys":
         return toys
     proposal = propose()
-    jump, n_calls, hits = functools.partial(_redrawn, proposal), toys.n_calls, np.empty((0, null.n_dim))
+    steps = functools.partial(Steps, jump=functools.partial(_redrawn, proposal))
+    n_calls, hits = toys.n_calls, np.empty((0, null.n_dim))
     if audited:
-        audits = job.runner.map(Runs(problem, jump, audit_size(job, 100), 12, job.seed), [0, 1], "Auditing")
+        audits = job.runner.map(Runs(problem, steps, audit_size(job, 100), 12, job.seed), [0, 1], "Auditing")
         n_calls, hits = n_calls + sum(run.n_calls for run in audits), np.concatenate([run.hits for run in audits])
     tally, is_sound = by_proposal(problem, proposal, hits, job)
     if is_sound:
         return p_value_of(tally.curve, problem, job, "importance sampling", n_calls + tally.n)
-    return by_runs(problem, jump, audits if audited else [], job, n_calls + tally.n)
+    return by_runs(problem, steps, audits if audited else [], job, n_calls + tally.n)
 
 
 def by_toys(statistic: Statistic, null: Null, observed: float, job: Job) -> tuple[Problem, PValue]:
@@ -76,11 +78,11 @@ def by_proposal(problem: Problem, proposal: Proposal, hits: Array, job: Job) -> 
     return tally, False
 
 
-def by_runs(problem: Problem, jump: Jump, pilots: list[Run], job: Job, n_calls: int) -> PValue:
+def by_runs(problem: Problem, steps: Mover, pilots: list[Run], job: Job, n_calls: int) -> PValue:
     """Nested runs until their scatter meets rtol. If single runs scatter widely, their chains are lengthened."""
     depth = np.median([min(-run.at(np.array([problem.level]))[0][0], -run.log_tails[-2]) for run in pilots] or [20])
     n_live = int(np.clip(2.5 * depth / job.rtol**2 / _FEWEST_RUNS, max(12 * depth, 100), max(12 * depth, 2000)))
-    maker = Runs(problem, jump, n_live, 24, job.seed)
+    maker = Runs(problem, steps, n_live, 24, job.seed)
     while True:
         runs, curve, variance = _enough_runs(maker, job)
         n_calls += sum(run.n_calls for run in runs)

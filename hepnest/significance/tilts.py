@@ -67,15 +67,6 @@ class Tilts:
     shares: Array
 
     @classmethod
-    def toward(cls, null: Counts, means: Array) -> Tilts:
-        """With a top rung at each row of other means."""
-        with np.errstate(divide="ignore", invalid="ignore"):
-            logs = np.nan_to_num(np.log(np.maximum(means / null.means, 1e-6)), posinf=0)
-        signals = np.where(null.is_count, logs, means - null.means)
-        divergences = np.where(null.is_count, means * signals - means + null.means, signals**2 / 2).sum(axis=1)
-        return cls.of(null, Directions.of(null, signals), np.sqrt(2 * np.maximum(divergences, 1)))
-
-    @classmethod
     def of(cls, null: Counts, directions: Directions, sigmas: Array, n_parts: int = 1) -> Tilts:
         """The top rung of each direction is `sigmas` from the null.
 
