@@ -104,7 +104,7 @@ def by_plain_toys(result, n, seed):
         statistic = BumpStatistic(tuple(bump.channel for bump in result.channels.values()))
         null = statistic.null
     else:
-        statistic, null = Discovery(result.search), result.search.null
+        statistic, null = Discovery(result.search).only(result.search.hypotheses.distinct()), result.search.null
     rng, level = np.random.default_rng(seed), result.global_p.observed * (1 - 1e-9)
     hits = sum(np.count_nonzero(statistic(null.draw(5000, rng)) >= level) for _ in range(n // 5000))
     return hits / n, np.sqrt(hits) / n

@@ -122,7 +122,7 @@ def test_toys_find_the_better_optimum_too():
 def test_a_rehearsal_teaches_the_fits_what_they_miss(seed):
     rng = np.random.default_rng(seed)
     plain = read_workspace(random_workspace(5000, rng)).experiment
-    null = Counts(plain.null().means[0], plain.model.n_counts)
+    null = plain.background
     (taught, bias), toys = rehearsed(plain, null, 0.0, Job.of(0.1, 1, 1, False, None)), null.draw(1000, rng)
     lowest = fit_scattered(plain.model, toys, plain.both(0, toys)[1].parameters, (), plain.bent, 10, rng).deviance
     before, after = (np.mean(each.both(0, toys)[1].deviance > lowest + 0.01) for each in (plain, taught))

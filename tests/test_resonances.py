@@ -48,6 +48,24 @@ def test_plain_toys_and_gross_vitells_agree_near_three_sigma(name):
     assert found.global_p.observed == pytest.approx(found.q0, rel=1e-3)
 
 
+def test_a_curve_fitted_to_a_dozen_events_needs_no_nested_runs():
+    """Much of the tail is toys with two clusters of events, onto one of which the background shrinks."""
+    counts = [2, 4, 0, 3, 0, 0, 1, 0, 0, 0, 1, 0, 0, 7, 0, 0, 0, 0, 0, 0]
+    options = {"edges": np.linspace(100, 200, 21), "fit": "exponential", "width": 3, "masses": 167.7}
+    p = resonance_search(counts, **options, seed=1, threads=1).local_p
+    assert p.method == "importance sampling"
+    assert abs(p.value - 1.57e-6) < 4 * p.error  # the asymptotic p is 2.7e-7
+
+
+def test_wide_signals_get_wide_steps_and_lose_nothing():
+    search = Search.of(BUMPY, edges=EDGES, fit="dijet3", relative_width=(0.02, 0.2))
+    distinct, states = search.hypotheses.distinct(), search.null.draw(40, np.random.default_rng(1))
+    assert len(distinct) < len(search.masses) / 2
+    assert Discovery(search).only(distinct)(states) == pytest.approx(Discovery(search)(states), rel=0.02, abs=0.05)
+    listed = Search.of(BUMPY, edges=EDGES, fit="dijet3", relative_width=(0.02, 0.2), masses=[2000, 2001, 2002])
+    assert len(listed.hypotheses.distinct()) == len(listed.masses)
+
+
 def test_a_few_full_fits_find_the_best_of_all():
     search = resonance_search(np.round(DIJETS), edges=EDGES, fit="dijet", relative_width=0.05, seed=1).search
     discovery, states = Discovery(search), search.null.draw(60, np.random.default_rng(1))

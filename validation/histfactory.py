@@ -21,7 +21,7 @@ from hepnest.significance.job import Job
 from hepnest.significance.limits.upper import upper_limit
 from hepnest.significance.optima import fit_scattered
 from hepnest.significance.profile import TIE, q_tilde
-from hepnest.significance.profile_tail import tail_tilts
+from hepnest.significance.profile_tail import tail_proposal
 from hepnest.significance.rehearsal import rehearsed
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -136,9 +136,8 @@ def against_scattered_starts(n_workspaces, n_toys):
     for seed in range(n_workspaces):
         rng, job = np.random.default_rng(seed), Job.of(0.1, seed, 1, False, None)
         plain = read_workspace(with_signal(random_workspace((0.5, 5, 50, 5000)[seed % 4], rng), 2, rng)).experiment
-        null = Counts(plain.null().means[0], plain.model.n_counts)
-        proposal = tail_tilts(plain, null, max(plain.q0(plain.data[None])[0], 1), job)
-        toys = np.vstack([null.draw(n_toys, rng), proposal.draw(n_toys, rng)])
+        proposal = tail_proposal(plain, max(plain.q0(plain.data[None])[0], 1), job)
+        toys = np.vstack([plain.background.draw(n_toys, rng), proposal.draw(n_toys, rng)])
         before, after = (each.both(0.0, toys) for each in (plain, rehearsed(plain, proposal, 0.0, job)[0]))
         rivals = [fit_scattered(plain.model, toys, after[k].parameters, (0,)[k:], plain.bent, 8, rng) for k in (0, 1)]
         lowest = np.minimum(*([fit.deviance for fit in fits] for fits in (after, rivals)))

@@ -1,5 +1,6 @@
 """Backgrounds with parameters: a template with uncertainties, a family of falling curves, or a user's function."""
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from hepnest.errors import HepnestError, positive_number, suggestion
-from hepnest.numerics.arrays import Array
+from hepnest.numerics.arrays import Array, Floats2, Floats3, floats
+from hepnest.numerics.jit import kernel
 from hepnest.significance.binned import numbers
 from hepnest.significance.fitting import Fit, Model, fit
 from hepnest.significance.spectrum import Spectrum
@@ -40,21 +42,39 @@ class LogLinear:
         return np.tile([-np.inf, np.inf], (len(self.basis), 1))
 
     def means(self, parameters: Array) -> Array:
-        return np.hstack([self._terms(parameters).sum(axis=1), parameters[:, self._n_free :]])
+        return self._evaluate(parameters, 0)[0]
 
     def slopes(self, parameters: Array) -> tuple[Array, Array]:
-        terms, n_bins = self._terms(parameters), self.n_counts
-        slopes = np.empty((len(parameters), len(self.basis), n_bins + self.n_constrained))
-        np.einsum("nki,pki->npi", terms, self.basis, out=slopes[:, :, :n_bins])
-        slopes[:, :, n_bins:] = np.eye(len(self.basis))[:, self._n_free :]
-        return np.hstack([terms.sum(axis=1), parameters[:, self._n_free :]]), slopes
+        return self._evaluate(parameters, len(self.basis))
 
-    @property
-    def _n_free(self) -> int:
-        return len(self.basis) - self.n_constrained
+    def _evaluate(self, parameters: Array, n_slopes: int) -> tuple[Array, Array]:
+        n, n_data, basis = len(parameters), self.n_counts + self.n_constrained, floats(self.basis)
+        factors = np.exp(parameters @ basis.reshape(len(basis), self.weights.size)).reshape(n, *self.weights.shape)
+        means, slopes = np.zeros((n, n_data)), np.zeros((n, n_slopes, n_data))
+        _add_terms(floats(parameters), factors, floats(self.weights), basis, means, slopes)
+        return means, slopes
 
-    def _terms(self, parameters: Array) -> Array:
-        return self.weights * np.exp(np.tensordot(parameters, self.basis, 1))
+
+@kernel
+def _add_terms(
+    parameters: Floats2, factors: Floats3, weights: Floats2, basis: Floats3, means: Floats2, slopes: Floats3
+) -> None:
+    n_nodes, n_bins = weights.shape
+    for row in range(len(parameters)):
+        for node in range(n_nodes):
+            terms = factors[row, node]
+            for i in range(n_bins):
+                terms[i] *= weights[node, i]
+                means[row, i] += terms[i]
+            for p in range(slopes.shape[1]):
+                slope, term = slopes[row, p], basis[p, node]
+                for i in range(n_bins):
+                    slope[i] += terms[i] * term[i]
+        for i in range(n_bins, means.shape[1]):
+            p = len(basis) - means.shape[1] + i
+            means[row, i] = parameters[row, p]
+            if slopes.shape[1]:
+                slopes[row, p, i] = 1.0
 
 
 @dataclass(frozen=True)
@@ -97,7 +117,9 @@ class UserCurve:
                 )
             else:
                 values = np.array([np.broadcast_to(self.density(masses, *row), masses.shape) for row in parameters])
-            return np.einsum("nki,ki->ni", values.astype(float).reshape(-1, *self.nodes.shape), self.weights)
+            return np.einsum(
+                "nki,ki->ni", values.astype(float, copy=False).reshape(-1, *self.nodes.shape), self.weights
+            )
         except Exception as error:
             raise HepnestError(
                 f"The background function, called with an array of masses and {parameters.shape[1]} parameters, "
@@ -106,12 +128,15 @@ class UserCurve:
 
     def slopes(self, parameters: Array) -> tuple[Array, Array]:
         n, n_parameters = parameters.shape
-        steps = 1e-6 * np.maximum(np.abs(parameters), 1e-3 * self.scales)[:, :, None]
-        up, down = (
-            self.means((parameters[:, None] + side * np.eye(n_parameters)).reshape(-1, n_parameters))
-            for side in (steps, -steps)
-        )
-        return self.means(parameters), (up - down).reshape(n, n_parameters, -1) / (2 * steps)
+        steps = 1e-6 * np.maximum(np.abs(parameters), 1e-3 * self.scales)
+        points = parameters[:, None] + steps[:, None] * self._stencil
+        means = self.means(points.reshape(-1, n_parameters)).reshape(n, -1, self.n_counts)
+        return means[:, 0], (means[:, 1 : 1 + n_parameters] - means[:, 1 + n_parameters :]) / (2 * steps[..., None])
+
+    @functools.cached_property
+    def _stencil(self) -> Array:
+        axes = np.eye(len(self.scales))
+        return np.vstack([0 * axes[0], axes, -axes])
 
 
 @dataclass(frozen=True)

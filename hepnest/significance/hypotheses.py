@@ -24,6 +24,7 @@ class Hypotheses:
     masses: Array
     widths: Array
     shares: Any
+    resolutions: Array | None = None  # of the bins at each mass, if those step through a range
 
     @classmethod
     def of(cls, spectrum: Spectrum, signal: Any, masses: Any, width: Any, relative_width: Any) -> Hypotheses:
@@ -50,10 +51,20 @@ class Hypotheses:
             parts.append(sparse.csr_array(shares * (shares > _NEGLIGIBLE)))
             if sum(part.nnz for part in parts) > MAX_SHARES:
                 raise _too_many()
-        return cls(grid, widths, sparse.vstack(parts, format="csr"))
+        is_range = masses is None or np.size(masses) == 2
+        return cls(grid, widths, sparse.vstack(parts, format="csr"), _resolutions(points, edges) if is_range else None)
 
-    def only(self, index: int) -> Hypotheses:
-        return Hypotheses(self.masses.flat[[index]][None], self.widths.flat[[index]][None], self.shares[[index]])
+    def only(self, indices: Array) -> Hypotheses:
+        return Hypotheses(self.masses.flat[indices][None], self.widths.flat[indices][None], self.shares[indices])
+
+    def distinct(self) -> Array:
+        """A range of masses has steps for its narrowest width. These signals give each width steps of its own."""
+        if self.resolutions is None:
+            return np.arange(self.masses.size)
+        strides = np.hypot(self.widths, self.resolutions) / np.hypot(self.widths[0], self.resolutions)
+        is_kept = np.diff(np.floor(np.cumsum(1 / np.maximum(strides, 1), axis=1)), prepend=0) > 0
+        is_kept[:, [0, -1]] = True
+        return np.flatnonzero(is_kept)
 
 
 def is_resonance(signal: Any) -> bool:
@@ -92,13 +103,20 @@ def _masses(masses: Any, edges: Array, widths_at: Callable[[float], Array]) -> A
         raise HepnestError(f"masses must be a mass, a pair for a range, or a list, not {masses!r}.")
     if len(given) != 2:
         return given
-    points, bin_widths = [given[0]], np.diff(edges)
+    points = [given[0]]
     while points[-1] < given[1]:
-        bin_width = bin_widths[np.clip(np.searchsorted(edges, points[-1]) - 1, 0, len(bin_widths) - 1)]
-        points.append(points[-1] + np.hypot(widths_at(points[-1])[0], bin_width / 3.5) / _STEPS_PER_WIDTH)
+        points.append(
+            points[-1] + np.hypot(widths_at(points[-1])[0], _resolutions(points[-1], edges)) / _STEPS_PER_WIDTH
+        )
         if len(points) > MAX_HYPOTHESES:
             raise _too_many()
     return np.interp(points, [points[0], points[-1]], given)
+
+
+def _resolutions(masses: Array, edges: Array) -> Array:
+    """The standard deviation of a flat bin."""
+    bins = np.clip(np.searchsorted(edges, masses) - 1, 0, len(edges) - 2)
+    return (edges[bins + 1] - edges[bins]) / 3.5
 
 
 def _positive(name: str, given: Any) -> Array:

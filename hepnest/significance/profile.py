@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from hepnest.numerics.arrays import Array
+from hepnest.significance.ascents import ascent
+from hepnest.significance.counts import Counts
 from hepnest.significance.fitting import Fit, Model
 from hepnest.significance.optima import fit_both_sides
 
 LOW_COUNTS = 100  # effective events below which the asymptotic formulas are off by more than a few percent
 TIE = 1e-6  # statistics this close are equal, since fits have a tolerance
-_TINY = 1e-12
 
 
 @dataclass(frozen=True)
@@ -52,18 +53,20 @@ class Experiment:
 
     def q0(self, data: Array) -> Array:
         """The statistic for a discovery, which is 0 for a deficit."""
-        return self.q0_and_ascent(data)[0]
+        return _q0(*self.both(0.0, data))
 
     def q0_and_ascent(self, data: Array) -> tuple[Array, Array]:
-        """Also half of its gradient in the data, in which the fits' own changes cancel."""
-        (null, best), n = self.both(0.0, data), self.model.n_counts
-        ascent = best.means - null.means
-        ascent[:, :n] = np.log((best.means[:, :n] + _TINY) / (null.means[:, :n] + _TINY)).clip(-2)
-        return np.where(best.parameters[:, 0] > 0, null.deviance - best.deviance, 0.0), ascent
+        fits = self.both(0.0, data)
+        return _q0(*fits), ascent(self.background, *fits)
+
+    @property
+    def background(self) -> Counts:
+        """The distribution of the data at the start."""
+        return Counts(self.model.means(self.start[None])[0], self.model.n_counts)
 
     def possible(self, data: Array) -> Array:
         """The data, less any counts in bins that have no background."""
-        is_empty = self.model.means(self.start[None])[0] == 0
+        is_empty = self.background.means == 0
         return np.where(is_empty & (np.arange(len(self.data)) < self.model.n_counts), 0.0, data)
 
     def null(self) -> Fit:
@@ -82,6 +85,10 @@ class Experiment:
             other = np.where(np.isin(np.arange(len(other)), fixed), start, other)
             best.improve(fit_both_sides(self.model, data, other, tuple(fixed), self.two_sided))
         return best
+
+
+def _q0(null: Fit, best: Fit) -> Array:
+    return np.where(best.parameters[:, 0] > 0, null.deviance - best.deviance, 0.0)
 
 
 def q_tilde(strength: float | Array, conditional: Array, best: Fit) -> Array:

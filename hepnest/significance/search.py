@@ -1,5 +1,6 @@
 """A spectrum's background together with the signals that may lie on it."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from hepnest.errors import HepnestError
-from hepnest.numerics.arrays import Array
+from hepnest.numerics.arrays import Array, Floats1, Floats2, Ints1, integers
+from hepnest.numerics.jit import kernel
 from hepnest.significance.backgrounds import MAX_SHIFT, MAX_SYSTEMATICS, Background, uses_template
 from hepnest.significance.counts import Counts
 from hepnest.significance.fitting import Model
@@ -45,7 +47,21 @@ class WithSignal:
         return means, slopes
 
     def _shares(self, parameters: Array) -> Array:
-        return self.shares[parameters[:, HYPOTHESIS].astype(int)].toarray()
+        rows = np.zeros((len(parameters), self.n_counts))
+        _gather(*self._table, integers(parameters[:, HYPOTHESIS]), rows)
+        return rows
+
+    @functools.cached_property
+    def _table(self) -> tuple[Array, Array, Array]:
+        return integers(self.shares.indptr), integers(self.shares.indices), self.shares.data
+
+
+@kernel
+def _gather(starts: Ints1, bins: Ints1, shares: Floats1, signals: Ints1, rows: Floats2) -> None:
+    """SciPy's own indexing would take a third of a fit's time."""
+    for row, signal in enumerate(signals):
+        for k in range(starts[signal], starts[signal + 1]):
+            rows[row, bins[k]] = shares[k]
 
 
 @dataclass(frozen=True)

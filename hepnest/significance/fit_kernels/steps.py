@@ -5,7 +5,7 @@ import math
 from hepnest.numerics.arrays import Array, Floats2, Floats3, Ints1
 from hepnest.numerics.jit import inline, kernel, subroutine
 from hepnest.significance.fit_kernels.moves import correct, descend, lift
-from hepnest.significance.fit_kernels.score import row_deviance, score, weigh, weigh_squares
+from hepnest.significance.fit_kernels.score import FLOOR, row_deviance, score, weigh, weigh_squares
 
 # What a fit remembers: its best deviance, that of a while ago, its best sum of squares, the share of a full step that
 # it takes, the gain that its last step promised, how often it has mended that, and which parameter scales the counts.
@@ -19,6 +19,14 @@ _PATIENCE = 50  # turns between checks on a fit that creeps toward an optimum at
 def _copy(source: Array, target: Array) -> None:
     for i in range(len(source)):
         target[i] = source[i]
+
+
+@inline
+def _touches_zero(means: Array) -> bool:
+    n_low = 0
+    for mean in means:
+        n_low += 0 < mean < FLOOR
+    return n_low > 0
 
 
 @subroutine
@@ -93,7 +101,11 @@ def advance(
             # A step that overshoots and is mended back to about its start would otherwise be repeated without end.
             is_poor = mark[DEVIANCE] - deviance < 0.2 * mark[PROMISED]
             mark[REACH] = mark[REACH] / 2 if is_poor else min(2 * mark[REACH], 1.0)
+            # Against a wall, each step promises a gain that lies beyond it.
+            is_at_wall = mark[MENDED] > 0 and mark[DEVIANCE] - deviance < _TOLERANCE and _touches_zero(means[:n_counts])
             mark[DEVIANCE], mark[MISFIT] = deviance, misfit
+            if is_at_wall:
+                continue
         elif turn == 0:
             mark[DEVIANCE] = math.nan
             continue

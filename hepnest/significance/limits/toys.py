@@ -76,8 +76,7 @@ def toy_limits(experiment: Experiment, guesses: Array, cl: float, job: Job) -> S
 
 def _rehearsed(experiment: Experiment, strength: float, job: Job) -> Experiment:
     """The tails that set a limit are those of a signal's toys that look like the background."""
-    background = Counts(experiment.null().means[0], experiment.model.n_counts)
-    return rehearsed(experiment, background, strength, replace(job, rtol=_STEEPNESS * job.rtol))[0]
+    return rehearsed(experiment, experiment.background, strength, replace(job, rtol=_STEEPNESS * job.rtol))[0]
 
 
 def _plan(experiment: Experiment, guesses: Array, low: float, high: float) -> _Plan:

@@ -1,6 +1,7 @@
 """`hepnest.resonance_search`."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -66,27 +67,27 @@ def resonance_search(
         relative_width=relative_width, background_error=background_error, systematics=systematics, start=start,
         sqrt_s=sqrt_s,
     )  # fmt: skip
-    discovery = Discovery(search := _without_empty_bins(search))
-    signals = np.arange(len(search.masses))
+    distinct = (search := _without_empty_bins(search)).hypotheses.distinct()
+    discovery, signals = Discovery(search).only(distinct), np.arange(len(distinct))
     blocks = np.array_split(signals, 1 + len(signals) // _FITS_IN_BLOCK)
     q0, yields, deviances = np.hstack(job.runner.map(functools.partial(_scan, discovery), blocks, "Scanning"))
-    best = int(q0.argmax())
-    toys = job.runner.map(functools.partial(_toys, discovery, job.seed), list(range(_BLOCKS)), "Goodness of fit")
+    best, shape = q0.argmax(keepdims=True), search.hypotheses.masses.shape
+    work = functools.partial(_toys, discovery, distinct, shape, job.seed)
+    toys = job.runner.map(work, list(range(_BLOCKS)), "Goodness of fit")
     toy_deviances, excursions = map(np.concatenate, zip(*toys, strict=True))
     global_p = discovery.p_value(job)
-    shape = search.hypotheses.masses.shape
     return ResonanceSearch(
         search=search,
-        best=best,
-        q0_scan=q0.reshape(shape),
-        n_signal=float(yields[best]),
-        with_signal=_fits(discovery, signals[[best]])[1].means[0, : search.model.n_counts],
+        best=distinct[best].item(),
+        q0_scan=_on_grid(q0, distinct, shape),
+        n_signal=yields[best].item(),
+        with_signal=_fits(discovery, best)[1].means[0, : search.model.n_counts],
         deviance=(deviance := float(search.background.refit(search.data[None]).deviance[0])),
         goodness_of_fit=_share_above(deviance, toy_deviances),
         local_p=global_p if len(signals) == 1 else discovery.only(best).p_value(job.offshoot(1)),
         global_p=global_p,
-        gross_vitells_p=gross_vitells(q0[best], excursions, sum(n > 1 for n in shape)),
-        caveat=misfit_caveat(deviances[best], toy_deviances, "even with the signal"),
+        gross_vitells_p=gross_vitells(q0.max(), excursions, sum(n > 1 for n in shape)),
+        caveat=misfit_caveat(deviances[best].item(), toy_deviances, "even with the signal"),
     )
 
 
@@ -110,10 +111,14 @@ def _scan(discovery: Discovery, signals: Array) -> Array:
     return np.array([q0, found.parameters[:, YIELD], found.deviance])
 
 
-def _toys(discovery: Discovery, seed: int, index: int) -> tuple[Array, Array]:
-    search = discovery.search
-    q0, _, background = discovery.estimates(search.null.draw(_TOYS_IN_BLOCK, stream(seed, "goodness", index)))
-    return background.deviance, characteristics(q0.reshape(-1, *search.hypotheses.masses.shape))
+def _on_grid(q0: Array, distinct: Array, shape: tuple[int, ...]) -> Array:
+    return np.interp(np.arange(math.prod(shape)), distinct, q0).reshape(shape)
+
+
+def _toys(discovery: Discovery, distinct: Array, shape: tuple[int, ...], seed: int, index: int) -> tuple[Array, Array]:
+    toys = discovery.search.null.draw(_TOYS_IN_BLOCK, stream(seed, "goodness", index))
+    q0, _, background = discovery.estimates(toys)
+    return background.deviance, characteristics(np.array([_on_grid(each, distinct, shape) for each in q0]))
 
 
 def _share_above(value: float, of_toys: Array) -> PValue:

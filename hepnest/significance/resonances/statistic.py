@@ -13,12 +13,14 @@ from hepnest.numerics.jit import inline, kernel
 from hepnest.numerics.memory import load, read_column, store, workspace, write_column
 from hepnest.numerics.runner import check_cancelled
 from hepnest.numerics.simd import LANES, Pack, any_lane, maximum, splat, where
+from hepnest.significance.ascents import ascent, learned
 from hepnest.significance.fitting import Fit, fit
 from hepnest.significance.job import Job
+from hepnest.significance.problem import Proposal
+from hepnest.significance.resonances.proposal import directions_of, toward_signals
 from hepnest.significance.results import PValue
 from hepnest.significance.search import HYPOTHESIS, YIELD, Search
 from hepnest.significance.tail import MOST_SIGMAS, tail_probability
-from hepnest.significance.tilts import Directions, Tilts
 
 _CANDIDATES = 3  # signals that get a full fit in each pseudo-experiment
 _SHARES_PER_CALL = 3_000_000
@@ -60,41 +62,37 @@ class Discovery:
         q0 = estimates.background.deviance[rows] - found.deviance
         return np.where((q0 > _ROUNDING) & (found.parameters[:, YIELD] > 0), q0, 0.0), found
 
-    def only(self, index: int) -> Discovery:
-        return Discovery(replace(self.search, hypotheses=self.search.hypotheses.only(index)))
+    def only(self, indices: Array) -> Discovery:
+        return Discovery(replace(self.search, hypotheses=self.search.hypotheses.only(indices)))
 
     def p_value(self, job: Job) -> PValue:
         value = float(self(self.search.data[None])[0])
         level = min(value, MOST_SIGMAS**2)
-        propose = functools.partial(self._tilts, max(math.sqrt(level), 1.0))
+        propose = functools.partial(self._proposal, level, job)
         return replace(tail_probability(self, self.search.null, level, job, propose), is_bound=level < value)
 
     def _best(self, states: Array) -> Array:
+        if self.search.background.is_fitted:
+            return self._best_fits(states)[0]
+        return self.estimates(states).q0.max(axis=1)
+
+    def _best_fits(self, states: Array) -> tuple[Array, Fit, Fit]:
+        """q₀, and the fits without a signal and with the best."""
         estimates = self.estimates(states)
-        if not self.search.background.is_fitted:
-            return estimates.q0.max(axis=1)
         n = min(_CANDIDATES, estimates.q0.shape[1])
-        candidates = np.argpartition(-estimates.q0, n - 1, axis=1)[:, :n]
-        return self.fitted(states, estimates, candidates)[0].reshape(-1, n).max(axis=1)
+        q0, found = self.fitted(states, estimates, np.argpartition(-estimates.q0, n - 1, axis=1)[:, :n])
+        rows = q0.reshape(-1, n).argmax(axis=1) + n * np.arange(len(states))
+        return q0[rows], estimates.background, found.of_rows(rows)
 
-    def _tilts(self, sigmas: float) -> Tilts:
-        """At low counts a tilt is not proportional to the signal, so each is made for the yield that matters."""
-        shares, n = self._shares, self._shares.shape[0]
-        rows, means = np.repeat(np.arange(n), np.diff(shares.indptr)), self.search.null.means[shares.indices]
-        yields = np.ones(n)
-        for _ in range(12):
-            signal = yields[rows] * shares.data
-            asimov = 2 * np.bincount(rows, (means + signal) * np.log1p(signal / means) - signal, n)
-            yields *= np.clip(sigmas**2 / (asimov * self._kept**2 + 1e-300), 1e-3, 1e3) ** 0.6
-        directions = self._directions(np.log1p(yields[rows] * shares.data / means))
-        return Tilts.of(self.search.null, directions[np.flatnonzero(asimov)], np.full(np.count_nonzero(asimov), sigmas))
+    def _q0_and_ascent(self, states: Array) -> tuple[Array, Array]:
+        q0, null, best = self._best_fits(states)
+        return q0, ascent(self.search.null, null, best)
 
-    def _directions(self, entries: Array) -> Directions:
-        from scipy import sparse
-
-        shares, null, background = self._shares, self.search.null, self.search.background
-        signals = sparse.csr_array((entries, shares.indices, shares.indptr), (shares.shape[0], null.n_dim))
-        return Directions.of(null, signals, background.slopes if background.is_fitted else None)
+    def _proposal(self, level: float, job: Job) -> Proposal:
+        guess = toward_signals(self.search, max(math.sqrt(level), 1.0), self._kept)
+        if not self.search.background.is_fitted:
+            return guess
+        return learned(self._q0_and_ascent, self.search.null, level, job, guess, share=0.4, fewest_rounds=1)
 
     @property
     def _shares(self) -> Any:
@@ -103,7 +101,7 @@ class Discovery:
     @functools.cached_property
     def _kept(self) -> Array:
         """Bins with almost no background would dominate this, though they tell the fit nothing."""
-        return self._directions(self._shares.data / (self.search.null.means[self._shares.indices] + 0.3)).kept
+        return directions_of(self.search, self._shares.data / (self.search.null.means[self._shares.indices] + 0.3)).kept
 
 
 @kernel
