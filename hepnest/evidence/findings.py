@@ -8,7 +8,7 @@ import numpy as np
 
 from hepnest.numerics.arrays import Array
 from hepnest.sampling.record import Record
-from hepnest.sampling.weighted import Weighted, normalised
+from hepnest.sampling.weighted import Weighted, audited_error, normalised
 
 MOST_DRAWS_KEPT = 60_000
 _DISAGREEMENT = 4.0  # standard deviations
@@ -40,7 +40,7 @@ class Sharpened:
 
     @property
     def error(self) -> float:
-        return self.noise if self.is_whole else math.hypot(self.noise, self.missed)
+        return audited_error(self.noise, self.missed)
 
     @property
     def estimate(self) -> tuple[float, float]:

@@ -27,6 +27,7 @@ _FIRST_ROUND, _GROWTH, _LARGEST_BLOCK = 2000, 1.6, 16_384
 _NEW_MODE_SHARE = 0.1  # in the fit, until draws tell its weight
 _FIT_COST = 1e5  # as many evaluations of the mixture
 _POOL = 30_000
+_LEAST_GAIN, _POOR_SPREAD = 0.9, 4.0  # a spread that is poorer is too noisy to show a gain
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Sharpener:
             with self.runner.progress("Sharpening", 1.0) as show:
                 draw = functools.partial(self._next_tally, lesson, show)
                 tally = self.ledger.repeat(f"{name} tally {attempt}", _Tally, lambda _: _Tally(Moments()), draw)
-            if tally.draws is None or _n_effective(tally.moments) < _FEWEST_EFFECTIVE:
+            if tally.draws is None or tally.moments.n_eff < _FEWEST_EFFECTIVE:
                 break
             log_z, noise = lesson.log_z + math.log(tally.moments.mean), tally.moments.error / tally.moments.mean
             missed = _missed(lesson, lesson.log_z + math.log(tally.moments.largest))
@@ -108,9 +109,9 @@ class Sharpener:
         weights, log_total = normalised(log_weights)
         if log_total == -np.inf:
             return replace(lesson, is_done=True)
-        spread = n * float(weights @ weights) - 1
+        spread = Moments.of(weights, n).relative_variance
         needed, cost = self._draws_needed(spread), self.likelihood.cost + mixture.cost
-        pays = needed * cost > 4 * n * cost + 2 * _FIT_COST * mixture.cost
+        pays = needed * cost > 4 * n * cost + 2 * _FIT_COST * mixture.cost and not _has_stalled(lesson, spread)
         is_unsound = _missed(lesson, log_weights.max()) > math.sqrt(spread / needed) and 3 * n < self._budget
         lesson = replace(lesson, log_z=log_total - math.log(n), spread=spread, n_rounds=lesson.n_rounds + 1)
         if lesson.n_rounds > _MOST_ROUNDS or not (pays or is_unsound):
@@ -126,14 +127,14 @@ class Sharpener:
         n = int(np.clip(self._draws_needed(min(lesson.spread, 1e9)) / 12, _FIRST_ROUND, _LARGEST_BLOCK))
         cube, log_l, log_weights = self._draw(lesson.mixture, n, rng)
         weights = np.exp(np.minimum(log_weights - lesson.log_z, 300))
-        moments, draws = tally.moments + Moments.of(np.pad(weights, (0, n - len(weights)))), tally.draws
+        moments, draws = tally.moments + Moments.of(weights, n), tally.draws
         if not moments.mean:
             return replace(tally, is_done=True)
         if weights.any():
             new = Weighted(cube, log_l, weights).at(np.flatnonzero(weights))
             draws = Weighted.pooled([draws, new], [tally.moments.total_size, weights.sum()]) if draws else new
             draws = draws.thinned(MOST_DRAWS_KEPT) if len(draws.weights) > 1.5 * MOST_DRAWS_KEPT else draws
-        needed = self._draws_needed(moments.n / _n_effective(moments) - 1)
+        needed = self._draws_needed(moments.relative_variance)
         check_reachable(needed)
         show(moments.n / needed)
         return _Tally(moments, draws, tally.n_rounds + 1, moments.n >= needed)
@@ -149,10 +150,11 @@ def _pooled(samples: Sequence[Weighted]) -> Weighted:
     return Weighted.pooled(samples, [sample.n_eff for sample in samples]).thinned(_POOL)
 
 
+def _has_stalled(lesson: _Lesson, spread: float) -> bool:
+    """The last fit gained nothing, as on heavy tails in many dimensions. A spread that leaps has just met a peak."""
+    return lesson.n_rounds > 1 and _LEAST_GAIN * lesson.spread < spread < min(2 * lesson.spread, _POOR_SPREAD)
+
+
 def _missed(lesson: _Lesson, largest_log_weight: float) -> float:
     log_weights = lesson.audit.log_l - lesson.mixture.log_density(lesson.audit.states)
     return mass_beyond(np.exp(np.minimum(log_weights - largest_log_weight, 300)), lesson.audit.weights, 1.0)
-
-
-def _n_effective(moments: Moments) -> float:
-    return moments.n / (1 + moments.scatter / moments.n / moments.mean**2)

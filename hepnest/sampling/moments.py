@@ -16,9 +16,12 @@ class Moments:
     largest: float = 0.0
 
     @classmethod
-    def of(cls, weights: Array) -> Moments:
-        mean, sizes = weights.mean(), np.abs(weights)
-        return cls(len(weights), float(mean), float(np.sum((weights - mean) ** 2)), float(sizes.sum()), sizes.max())
+    def of(cls, weights: Array, n: int = 0) -> Moments:
+        """Of n draws, if those that had no weight are left out."""
+        n, sizes = n or len(weights), np.abs(weights)
+        mean = float(weights.sum()) / n
+        scatter = float(np.sum((weights - mean) ** 2)) + (n - len(weights)) * mean * mean
+        return cls(n, mean, scatter, float(sizes.sum()), sizes.max(initial=0.0))
 
     def __add__(self, other: Moments) -> Moments:
         n, gap = self.n + other.n, other.mean - self.mean
@@ -30,6 +33,18 @@ class Moments:
     @property
     def mean_size(self) -> float:
         return self.total_size / max(self.n, 1)
+
+    @property
+    def deviation(self) -> float:
+        return (self.scatter / self.n) ** 0.5
+
+    @property
+    def relative_variance(self) -> float:
+        return (self.deviation / self.mean) ** 2
+
+    @property
+    def n_eff(self) -> float:
+        return self.n / (1 + self.relative_variance)
 
     @property
     def error(self) -> float:

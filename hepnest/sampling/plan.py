@@ -8,6 +8,7 @@ from hepnest.numerics.arrays import Array
 from hepnest.sampling.estimate import Estimate
 from hepnest.sampling.moments import Moments
 from hepnest.sampling.training import Stage
+from hepnest.sampling.weighted import audited_error
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,9 @@ class Plan:
         """From each part's weights in its `units`. The error covers whatever the dead points say was missed."""
         parts = list(zip(self.stages.values(), self.units, moments, strict=True))
         value = sum(unit * sums.mean for _, unit, sums in parts)
-        error = self.noise(moments)
         missed = sum(stage.mean_size * stage.missed_above(unit * sums.largest) for stage, unit, sums in parts)
-        caveat = self.caveat
-        if missed > max(error, 1e-9 * abs(value)):
-            error, caveat = math.hypot(error, missed), "the error was widened to cover a region that draws missed"
+        error = audited_error(noise := self.noise(moments), missed if missed > 1e-9 * abs(value) else 0.0)
+        caveat = "the error was widened to cover a region that draws missed" if error > noise else self.caveat
         n_calls = self.n_calls + n_extra_calls + sum(sums.n for sums in moments)
         return Estimate(float(value), error, n_calls, seed, caveat=caveat)
 

@@ -11,6 +11,7 @@ from hepnest.numerics.arrays import Array
 from hepnest.numerics.runner import Runner
 from hepnest.numerics.streams import stream
 from hepnest.sampling.exploration import DeadPoints, Exploration
+from hepnest.sampling.moments import Moments
 from hepnest.sampling.proposal import Proposal
 from hepnest.sampling.unweighting import choose_ceiling
 from hepnest.sampling.weighted import mass_beyond, thinning
@@ -144,12 +145,12 @@ class Training:
         largest = sizes.max(initial=0.0)
         unseen = self._unseen(proposal, largest)
         scale = largest or unseen.values.mean()  # against underflow of squares
-        mean = weights.sum() / n
+        moments = Moments.of(weights / scale, n)
         stage = Stage(
             proposal,
-            mean,
-            mean_size=sizes.sum() / n or scale / n,
-            deviation=scale * np.sqrt(max(np.sum((weights / scale) ** 2) / n - (mean / scale) ** 2, 0.0)) or scale / n,
+            mean=scale * moments.mean,
+            mean_size=scale * moments.mean_size or scale / n,
+            deviation=scale * moments.deviation or scale / n,
             ceiling=choose_ceiling(sizes) if len(sizes) else scale,
             occupancy=len(sizes) / n,
             audit_weights=audit_weights,

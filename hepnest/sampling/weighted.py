@@ -1,5 +1,6 @@
 """Weighted points of the unit cube, and arithmetic on weights."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -70,3 +71,8 @@ def mass_beyond(weights: Array, masses: Array, largest_drawn: float) -> float:
     """The audit of a proposal: the mass of the dead points whose importance weights no draw has come near."""
     # Within a factor of two, a weight is the tip of a peak that the draws have found.
     return float(masses[weights > 2 * largest_drawn].sum())
+
+
+def audited_error(noise: float, missed: float) -> float:
+    """What draws have missed widens their error only once it is the larger."""
+    return noise if missed <= noise else math.hypot(noise, missed)
