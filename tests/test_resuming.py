@@ -14,6 +14,8 @@ from test_faults import WORKSPACE, Trap
 
 import hepnest
 from hepnest.numerics.runner import Runner
+from hepnest.sampling.likelihood import Likelihood
+from hepnest.sampling.priors import as_prior
 from hepnest.storage.journal import Journal
 from hepnest.storage.packing import Packer
 from hepnest.storage.resuming import resuming
@@ -88,6 +90,16 @@ def test_finished_blocks_are_not_run_again(path):
     with ThreadPoolExecutor(2) as pool:
         assert hepnest.p_value(counted, 3, 2.95, checkpoint=path, executor=pool, **job).as_dict() == plain.as_dict()
     assert 0 < n_calls - before < 0.4 * plain.n_calls
+
+
+def test_a_likelihood_is_not_called_again_for_the_same_batch(path):
+    def values(threads):
+        runner = resuming(path, 1, Runner(threads))[1]
+        likelihood = Likelihood(counted, as_prior(3), True, None, runner)
+        return [likelihood(cube).tolist() for cube in np.random.default_rng(1).random((5, 10, 3))]
+
+    first, before = values(2), n_calls
+    assert (values(1), n_calls - before) == (first, 10)
 
 
 class Scaled:

@@ -24,6 +24,7 @@ from hepnest.sampling.moves.choice import MoveChoice, check_choice
 from hepnest.sampling.priors import Prior, as_prior
 from hepnest.storage.archive import Tree
 from hepnest.storage.atomic import remove_leftovers
+from hepnest.storage.resuming import checkpoint_path
 from hepnest.storage.trees import from_tree
 
 _METHODS = ("importance", "nested")
@@ -72,9 +73,7 @@ def sample(
     settings = _settings(likelihood, n_live, n_steps, move, method, goal, atol)
     space, marks = space_of(prior), fingerprint(likelihood)
     earlier = None if extend is None else _continued(extend, likelihood, space, marks)
-    if not isinstance(checkpoint, str | os.PathLike | None):
-        raise HepnestError(f"checkpoint is the path of a file, not {checkpoint!r}.")
-    path = None if checkpoint is None else Path(checkpoint).expanduser()
+    path = checkpoint_path(checkpoint)
     saved = read_run(path) if path and path.exists() and (path.is_dir() or path.stat().st_size) else {}
     seed = chosen_seed(int(saved["job"]["seed"]) if seed is None and "job" in saved else seed)
     sources = extend.findings.sources if extend else ()

@@ -36,6 +36,8 @@ class Runner:
     An executor gets a copy of each block, which must therefore change nothing but return all that it finds.
     """
 
+    keeps_results = False  # as one with a checkpoint does
+
     def __init__(self, threads: int | None = None, progress: bool | None = None, executor: Any = None) -> None:
         self.threads = _usable_cores() if threads is None else whole_number("threads", threads)
         self.shows_progress = _is_interactive() if progress is None else progress

@@ -49,7 +49,7 @@ class Likelihood:
     def share_among(self, runner: Runner) -> None:
         self._runner = runner
         self._shared: dict[Batched, Batched] = {}
-        if runner.workers or (self._is_worth_threads and runner.threads > 1):
+        if runner.workers or runner.keeps_results or (self._is_worth_threads and runner.threads > 1):
             functions = [self._log_l, self._slopes] if self.has_gradient else [self._log_l]
             self._shared = {function: runner.shipped(function) for function in functions}
 

@@ -5,6 +5,7 @@ import itertools
 import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import hepnest
 from hepnest.errors import HepnestError
@@ -31,47 +32,67 @@ def resuming(checkpoint: Checkpoint, seed: int | None, runner: Runner) -> tuple[
     return journal.seed if seed is None else chosen_seed(seed), _Resuming(runner, journal)
 
 
-class _Resuming(Runner):
-    """An entry is named by its block, its key and the first block's result, so no other job can find it.
+class _Entries:
+    """The results of one block. Each is named by the block, its key and the first result, so no other job finds it.
 
-    The first block is always run. That shows any change that a digest cannot see, as in a user's globals or in the CPU.
+    The first key is always run. That shows changes that a digest cannot see, as in a user's objects or in the CPU.
     """
+
+    def __init__(self, journal: Journal, block: Callable, shipped: Any) -> None:
+        self.shipped, self._journal, self._packer = shipped, journal, Packer()
+        self._work, self._first = digest(hepnest.__version__, block), b""
+        self.may_exist = self._work in journal
+
+    def recall(self, key: Any) -> Any:
+        """Raises KeyError if it must be run."""
+        return self._packer.unpacked(self._journal[digest(self._first, key)])
+
+    def keep[R](self, key: Any, result: R) -> R:
+        content = self._packer.packed(result)
+        if self._first:
+            self._journal.add(digest(self._first, key), content)
+        else:
+            self._first = digest(self._work, content)
+            if not self.may_exist:
+                self._journal.add(self._work, b"")
+        return result
+
+
+class _Resuming(Runner):
+    keeps_results = True
 
     def __init__(self, runner: Runner, journal: Journal) -> None:
         vars(self).update(vars(runner))
-        self._journal = journal
+        self._plain, self._journal = runner, journal
+
+    def shipped(self, block: Any) -> _Entries:
+        return block if isinstance(block, _Entries) else _Entries(self._journal, block, self._plain.shipped(block))
 
     @contextlib.contextmanager
     def results[T, R](self, block: Callable[[T], R], keys: Iterable[T], spare: int = 1) -> Iterator[Iterator[R]]:
-        if callable(block):
-            with contextlib.closing(self._results(block, iter(keys), spare)) as results:
-                yield results
-        else:  # it has been shipped, and can no longer be looked into
-            with super().results(block, keys, spare) as results:
-                yield results
+        with contextlib.closing(self._results(self.shipped(block), iter(keys), spare)) as results:
+            yield results
 
-    def _results(self, block: Callable, keys: Iterator, spare: int) -> Generator:
-        journal, packer = self._journal, Packer()
-        work, first, sent = digest(hepnest.__version__, block), None, self.shipped(block)
-        if work in journal:
-            with super().results(sent, itertools.islice(keys, 1)) as results:
-                for result in list(results):
-                    first = digest(work, packer.packed(result))
-                    yield result
+    def by_rows(self, block: Callable[[Any], Any], rows: Any) -> Any:
+        """The rows are one entry, however many workers share them."""
+        entries = self.shipped(block)
+        with contextlib.suppress(KeyError):
+            return entries.recall(rows)
+        return entries.keep(rows, self._plain.by_rows(entries.shipped, rows))
+
+    def _results(self, entries: _Entries, keys: Iterator, spare: int) -> Generator:
+        if entries.may_exist:
+            yield from self._run(entries, itertools.islice(keys, 1), spare)
             for key in keys:
                 try:
-                    result = packer.unpacked(journal[digest(first, key)])
+                    result = entries.recall(key)
                 except KeyError:
                     keys = itertools.chain([key], keys)
                     break
                 yield result
-        else:
-            journal.add(work, b"")
+        yield from self._run(entries, keys, spare)
+
+    def _run(self, entries: _Entries, keys: Iterator, spare: int) -> Generator:
         keys, names = itertools.tee(keys)
-        with super().results(sent, keys, spare) as results:
-            for key, result in zip(names, results, strict=True):
-                if first is None:
-                    first = digest(work, packer.packed(result))
-                else:
-                    journal.add(digest(first, key), packer.packed(result))
-                yield result
+        with self._plain.results(entries.shipped, keys, spare) as results:
+            yield from map(entries.keep, names, results, strict=True)
