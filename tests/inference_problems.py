@@ -5,7 +5,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 import hepnest
 from hepnest import inference
@@ -92,6 +92,85 @@ PAIRS = {
     ),
     "3σ apart": apart(3),
     "5σ apart": apart(5),
+}
+
+
+class Tail(NamedTuple):
+    """The first `n_kept` parameters have the likelihood `exact`."""
+
+    prior: list
+    n_kept: int
+    log_l: object
+    exact: object
+
+    def run(self, seed, **options):
+        return hepnest.sample(self.log_l, self.prior, vectorized=True, seed=seed, threads=1, **options)
+
+    def probes(self):
+        """Points, their exact log L, and how many σ out they lie, by the posterior's mass at lower L."""
+        run = Tail(self.prior[: self.n_kept], self.n_kept, self.exact, None).run(0, method="nested", n_live=500)
+        return run.points, run.log_l, stats.norm.isf(np.minimum(np.cumsum(run.weights), 1) / 2)
+
+
+def on_off(n_on, n_off, ratio, signal):
+    """The background, flat from 0 to 60, is integrated out term by term of the binomial (s + b)ⁿ."""
+
+    def log_l(p):
+        return stats.poisson.logpmf(n_on, p.sum(axis=1)) + stats.poisson.logpmf(n_off, ratio * p[:, 1])
+
+    def exact(s):
+        k = np.arange(n_on + 1)
+        terms = stats.poisson.logpmf(n_on - k, s) + stats.nbinom.logpmf(k, n_off + 1, ratio / (1 + ratio))
+        return special.logsumexp(terms, axis=1) - math.log(60 * ratio)
+
+    return Tail([signal, stats.uniform(0, 60)], 1, log_l, exact)
+
+
+def couplings(n_kept, n_bins):
+    """Counts that are quadratic in the couplings. Each has a factor with a gamma prior, so is a negative binomial."""
+    rng = np.random.default_rng(n_kept)
+    slopes, levels = rng.normal(0, 0.4, (n_kept, n_bins)), np.geomspace(150, 8, n_bins)
+
+    def means(c):
+        return levels * (0.5 + 0.5 * (1 + c @ slopes) ** 2 + 0.1 * c**2 @ slopes**2)
+
+    counts = rng.poisson(means(np.full((1, n_kept), 0.6)))
+
+    def log_l(p):
+        mean = means(p[:, :n_kept]) * p[:, n_kept:]
+        return np.sum(counts * np.log(mean) - mean - special.gammaln(counts + 1), axis=1)
+
+    def exact(c):
+        return stats.nbinom.logpmf(counts, 100, 100 / (100 + means(c))).sum(axis=1)
+
+    return Tail([stats.uniform(-8, 16)] * n_kept + [stats.gamma(100, scale=0.01)] * n_bins, n_kept, log_l, exact)
+
+
+TAILS = {
+    "On/off counting, 5σ": on_off(31, 18, 2.5, stats.uniform(0, 120)),
+    "The same on a log-uniform prior": on_off(31, 18, 2.5, stats.loguniform(0.01, 120)),
+    "An excess with 20 nuisance parameters": Tail(
+        [stats.uniform(0, 15), *[stats.norm()] * 20],
+        1,
+        lambda p: normal(p[:, 0] + (0.1 + 0.015 * p[:, 0]) * p[:, 1:].sum(axis=1), 3.3, 0.5),
+        lambda s: stats.norm.logpdf(s[:, 0], 3.3, np.hypot(0.5, 20**0.5 * (0.1 + 0.015 * s[:, 0]))),
+    ),
+    "Heavy tails, from an uncertain error": Tail(
+        [stats.uniform(-60, 120), stats.gamma(3, scale=1 / 3)],
+        1,
+        lambda p: stats.norm.logpdf(p[:, 0], 1, p[:, 1] ** -0.5),
+        lambda x: stats.t.logpdf(x[:, 0], 6, 1),
+    ),
+    "A ring that meets a bound": Tail(
+        [stats.uniform(0, 6), stats.norm(0, 3), stats.norm(0, 0.2)],
+        2,
+        lambda p: normal(np.hypot(p[:, 0], p[:, 1]) + p[:, 2], 2.5, 0.15) + normal(p[:, 1], 1, 1.5),
+        lambda p: normal(np.hypot(p[:, 0], p[:, 1]), 2.5, 0.25) + normal(p[:, 1], 1, 1.5),
+    ),
+    "1 coupling, with two modes": couplings(1, 2),
+    "2 couplings": couplings(2, 4),
+    "3 couplings": couplings(3, 6),
+    "4 couplings": couplings(4, 8),
 }
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from anesthetic.tension import tension_stats
 from helpers import assert_honest
-from inference_problems import BOX, PAIRS, normal
+from inference_problems import BOX, PAIRS, TAILS, normal
 from scipy import stats
 
 import hepnest
@@ -52,7 +52,7 @@ def test_the_combined_evidence_has_an_honest_error():
         run = sample(
             lambda p: normal(p[:, 0] + p[:, 1], mean, 0.3), [BOX["x"], stats.norm(0, 0.4)], atol=0.01, seed=seed
         )
-        return inference.marginalise(run, 0)
+        return inference.marginalise(run, 0, max_calls=4000)
 
     pulls = []
     for seed in range(8):
@@ -118,14 +118,37 @@ def test_it_serves_as_a_likelihood_and_as_a_prior():
     later = sample(lambda p: pair.log_l(1, *p.T), first.as_prior({"a": stats.norm(), "b": stats.norm()}), atol=0.005)
     log_z, _, _, mean, spread = pair.exact(0, 1)
     assert later.names == ("x", "y", "a", "b")
-    assert first.log_z + later.log_z == pytest.approx(log_z, abs=first.fit_error)
+    assert first.log_z + later.log_z == pytest.approx(log_z, abs=0.05)
     np.testing.assert_allclose((later.mean[:2] - mean) / spread, 0, atol=0.1)
 
 
-def test_the_likelihood_of_no_signal_holds_under_an_excess():
-    prior = {"signal": stats.uniform(0, 20), "shift": stats.norm(0, 0.6)}
-    part = inference.marginalise(sample(lambda p: normal(p.sum(axis=1), 3, 0.8), prior), "signal")
-    assert part(0) == pytest.approx(normal(0, 3), abs=0.3)
+@pytest.mark.parametrize("name", ["On/off counting, 5σ", "Heavy tails, from an uncertain error"])
+def test_the_likelihood_holds_out_to_five_sigma(name, tmp_path):
+    tail = TAILS[name]
+    run, points = tail.run(0, atol=0.01), np.linspace(0, 60 if "off" in name else 20, 61)
+    exact, part = tail.exact(points[:, None]), inference.marginalise(run, 0)
+    assert exact.max() - exact[[0, -1]].min() > 12.4
+    np.testing.assert_allclose(part(points), exact, atol=0.2)
+    assert part.reach > 5
+    assert part.error(points).max() < 0.2
+    run.save(tmp_path / "run.h5")
+    unaided = inference.marginalise(hepnest.load(tmp_path / "run.h5"), 0)
+    assert 2.5 < unaided.reach < part.reach
+    for each in (part, unaided):
+        assert np.mean(np.abs(each(points) - exact) < 3 * each.error(points) + 0.01) > 0.9
+
+
+def test_a_count_with_no_background_holds_as_the_signal_vanishes():
+    part = inference.marginalise(sample(lambda p: stats.poisson.logpmf(2, p[:, 0]), [stats.uniform(0, 30)], atol=0.01))
+    signals = np.geomspace(2e-3, 18, 20)
+    np.testing.assert_allclose(part(signals), stats.poisson.logpmf(2, signals), atol=0.1)
+
+
+def test_a_likelihood_that_has_changed_since_its_run_is_not_called():
+    means = [1.0]
+    run = sample(lambda p: normal(p.sum(axis=1), means[0], 0.6), [BOX["x"], stats.norm(0, 0.8)], atol=0.01)
+    means[0] = 2.0
+    np.testing.assert_allclose(inference.marginalise(run, 0)([0, 1, 3]), normal(np.array([0, 1, 3]), 1), atol=0.1)
 
 
 def test_a_function_may_put_the_parameters_in_order_itself():

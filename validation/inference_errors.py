@@ -1,6 +1,6 @@
 """Pulls and coverage of hepnest.inference over many seeds, against exact answers.
 
-python validation/inference_errors.py [--seeds N] [tune] [top] [combine] [abc] [forecast]
+python validation/inference_errors.py [--seeds N] [tune] [top] [tails] [combine] [abc] [forecast]
 """
 
 import argparse
@@ -16,7 +16,7 @@ from hepnest import inference
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / "tests"))
-from inference_problems import PAIRS, Counts, Lifetime, LinearExperiment, LinearSimulator, MeanAndSpread, Scan  # noqa: E402
+from inference_problems import PAIRS, TAILS, Counts, Lifetime, LinearExperiment, LinearSimulator, MeanAndSpread, Scan  # noqa: E402
 
 
 def summary(pulls):
@@ -69,6 +69,20 @@ def top(n_seeds):
         truths.append(rng.uniform(*surrogate.box.T))
         fits.append(inference.tune(surrogate, *example["measured"](*truths[-1], rng), atol=0.01, seed=seed, threads=1))
     coverage("top mass and α_s", fits, truths)
+
+
+def tails(n_seeds):
+    """With further calls, and from the run's points alone. Pulls are of all points out to 5σ, mostly far ones."""
+    print("| Likelihood | Miss of log L: to 2σ | 2 to 4σ | 4 to 5σ | Pulls | The same without calls |")
+    for name, tail in TAILS.items():
+        (points, exact, sigmas), runs = tail.probes(), [tail.run(seed) for seed in range(max(n_seeds // 3, 1))]
+        cells, bands = [], [(sigmas >= low) & (sigmas < high) for low, high in ((0, 2), (2, 4), (4, 5))]
+        for max_calls in (None, 0):
+            parts = [inference.marginalise(run, range(tail.n_kept), max_calls=max_calls) for run in runs]
+            misses = np.array([part(points) - exact for part in parts])
+            pulls = (misses / [part.error(points) for part in parts])[:, (sigmas > 2) & (sigmas < 5)]
+            cells += [*(f"{np.mean(misses[:, band] ** 2) ** 0.5:.3f}" for band in bands), summary(pulls)]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def combine(n_seeds):
@@ -157,7 +171,7 @@ def forecast(n_seeds):
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (tune, top, combine, abc, forecast)}
+    jobs = {job.__name__: job for job in (tune, top, tails, combine, abc, forecast)}
     parser = argparse.ArgumentParser()
     parser.add_argument("jobs", nargs="*", default=list(jobs))
     parser.add_argument("--seeds", type=int, default=20)

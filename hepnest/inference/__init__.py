@@ -5,7 +5,8 @@ from hepnest.inference.approximate.running import abc
 from hepnest.inference.forecasts.chances import Forecast, forecast
 from hepnest.inference.forecasts.models import Model
 from hepnest.inference.marginals.combining import Combination, combine
-from hepnest.inference.marginals.likelihoods import MarginalLikelihood, marginalise
+from hepnest.inference.marginals.likelihoods import MarginalLikelihood
+from hepnest.inference.marginals.marginalising import marginalise
 from hepnest.inference.marginals.tensions import Tension, tension
 from hepnest.inference.store.entries import Entry
 from hepnest.inference.store.importing import from_dynesty, read_multinest, read_polychord

@@ -6,7 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from hepnest.numerics.arrays import Array
+from hepnest.numerics.arrays import Array, Floats1, Floats2, floats
+from hepnest.numerics.elementary import clip
+from hepnest.numerics.jit import kernel
+from hepnest.numerics.memory import gather, read_column, write_column
+from hepnest.numerics.simd import LANES, splat, where
 
 _KNOTS = 3000
 
@@ -60,12 +64,12 @@ class Axis:
 
 
 def to_cube(axes: Sequence[Axis], points: Array) -> Array:
-    cube = np.empty(points.shape)
+    points, cube = floats(points), np.empty(points.shape)
     for k, axis in enumerate(axes):
         if len(axis.values) == 2:
             cube[:, k] = (points[:, k] - axis.values[0]) / (axis.values[1] - axis.values[0])
         else:
-            cube[:, k] = np.interp(points[:, k], axis.values, axis.places)
+            _look_up(points, k, axis.values, axis.places, cube)
     return cube
 
 
@@ -83,3 +87,15 @@ def is_supported(axes: Sequence[Axis], points: Array) -> Array:
 def log_slopes(axes: Sequence[Axis], points: Array) -> Array:
     """The log of the density of the parameters, if that in the cube is flat."""
     return np.sum([axis.log_slopes(values) for axis, values in zip(axes, points.T, strict=True)], axis=0)
+
+
+@kernel
+def _look_up(points: Floats2, k: int, values: Floats1, places: Floats1, cube: Floats2) -> None:
+    """`np.interp` on one column, several times faster because the search has no branches."""
+    for row in range(0, len(points), LANES):
+        x, at, n = clip(read_column(points, row, k), splat(values[0]), splat(values[-1])), splat(0.0), len(values) - 1
+        while n > 1:
+            at = where(gather(values, at, n // 2) <= x, at + float(n // 2), at)
+            n -= n // 2
+        left, low = gather(values, at, 0), gather(places, at, 0)
+        write_column(cube, row, k, low + (gather(places, at, 1) - low) * (x - left) / (gather(values, at, 1) - left))

@@ -20,6 +20,7 @@ from hepnest.evidence.sample import sample
 from hepnest.inference.marginals.axes import from_cube, is_supported, log_slopes, to_cube
 from hepnest.inference.marginals.densities import Cells, FittedDensity
 from hepnest.inference.marginals.likelihoods import MarginalLikelihood
+from hepnest.inference.marginals.mapped import MappedDensity
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.streams import stream
 from hepnest.plot import inference as plots
@@ -108,7 +109,7 @@ def combine(*parts: MarginalLikelihood, **options: Any) -> Combination:
             functools.partial(from_cube, first.axes),
             n_dim=len(first.names),
             names=first.names,
-            periodic=first.fitted_posterior.mixture.periodic,
+            periodic=first.fitted_posterior.periodic,
             vectorized=True,
             **options,
         )
@@ -155,7 +156,7 @@ def _prior_of(part: MarginalLikelihood, name: str, shares: Array) -> tuple[Array
 def _audits(parts: Sequence[MarginalLikelihood], run: Run) -> list[_Audit]:
     first = parts[0]
 
-    def audit(part: MarginalLikelihood, fitted: FittedDensity, power: int) -> _Audit:
+    def audit(part: MarginalLikelihood, fitted: MappedDensity | FittedDensity, power: int) -> _Audit:
         points = _reordered(own := from_cube(part.axes, fitted.points), part, first)
         log_fit = fitted.log_density(fitted.points) if power > 0 else part.log_prior_in_cube(fitted.points)
         log_ratios = _log_joint(parts, points) - log_fit

@@ -1,6 +1,5 @@
-"""The sampler's mixture, refined until it can stand for a posterior, with the sample that audits it."""
+"""Gaussian mixtures that can stand for a posterior, and cells in which to compare one with a sample."""
 
-import itertools
 import math
 from dataclasses import dataclass, replace
 
@@ -14,15 +13,13 @@ from hepnest.sampling.weighted import condensed, effective_size
 
 _MOST_POINTS = 60_000
 _MOST_COMPONENTS = 48  # which keeps an evaluation under a microsecond
-_STEPS, _WORK = 40, 4e8  # of expectation-maximisation, in a round; and points × components × cost in all of its steps
-_EDGE_SHARES = np.geomspace(2e-6, 0.02, 5)  # the faintest serve for the null point of a clear signal
+_STEPS, _WORK = 40, 2e8  # of expectation-maximisation, in a round; and points × components × cost in all of its steps
 _MOST_CELLS, _PER_CELL = 128, 40
-_N_DRAWS = 200_000
 
 
 @dataclass(frozen=True)
 class FittedDensity:
-    """A density in the unit cube."""
+    """A density in the unit cube, as format 1 has it."""
 
     mixture: Mixture
     limits: Array  # (2, axes): the density is constant beyond them, where no points could shape it
@@ -31,23 +28,14 @@ class FittedDensity:
     points: Array  # the lightest too, since they audit the tails
     weights: Array
 
-    @classmethod
-    def of(
-        cls, points: Array, weights: Array, periodic: tuple[int, ...], is_bounded: Array, rng: np.random.Generator
-    ) -> FittedDensity:
-        """`is_bounded` (2, axes) marks the faces of the cube that are at finite values of a parameter."""
-        points, weights = np.clip(points[weights > 1e-30], 1e-300, 1 - 1e-16), weights[weights > 1e-30]
-        (rows, shares), n_dim = condensed(weights, _MOST_POINTS), points.shape[1]
-        mixture = _refined(Mixture(n_dim, periodic, has_tails=False), points[rows], shares, rng)
-        assert mixture.gaussians is not None
-        draws = mixture.sample(_N_DRAWS, rng)
-        cells = Cells.around(points, weights, rng)
-        (found, found_noise), (fitted, fitted_noise) = cells.masses(points, weights), cells.masses(draws, None)
-        coarse = np.sum(((found - fitted) ** 2 - found_noise - fitted_noise) * 2 / (found + fitted + 1e-300))
-        n_parameters = len(mixture.gaussians) * (n_dim + 1) * (n_dim + 2) / 2
-        misfit = max(coarse, 0) + n_parameters / effective_size(weights)
-        limits = _limits(points, weights, is_bounded)
-        return cls(mixture, limits, math.log(len(draws) / _N_DRAWS), float(misfit), points, weights)
+    @property
+    def periodic(self) -> tuple[int, ...]:
+        return self.mixture.periodic
+
+    def errors(self, cube: Array) -> Array:
+        """Of the log density. A mixture knows nothing of tails, where it was found to be off by a sixth of the fall."""
+        falls = np.maximum(self.weights @ self.log_density(self.points) - self.log_density(cube), 0)
+        return np.hypot(math.sqrt(self.misfit), falls / 6)
 
     def log_density(self, cube: Array) -> Array:
         return self.mixture.log_density(np.clip(cube, *self.limits)) - self.log_mass
@@ -76,27 +64,34 @@ class Cells:
         return np.bincount(nearest, weights, len(heights)), np.bincount(nearest, weights**2, len(heights))
 
 
-def _refined(blank: Mixture, points: Array, weights: Array, rng: np.random.Generator) -> Mixture:
+def fitted_mixture(points: Array, weights: Array, periodic: tuple[int, ...], rng: np.random.Generator) -> Mixture:
+    """Of points in the unit cube."""
+    rows, weights = condensed(weights, _MOST_POINTS)
+    rough = Mixture(points.shape[1], periodic, has_tails=False).fit(
+        points := points[rows].clip(1e-300, 1 - 1e-16), weights
+    )
+    assert rough.chart is not None
+    assert rough.gaussians is not None
+    return replace(rough, gaussians=refined(rough.gaussians, rough.chart.from_cube(points)[0], weights, rng))
+
+
+def refined(rough: Gaussians, coordinates: Array, weights: Array, rng: np.random.Generator) -> Gaussians:
     """A proposal may be 10% off, and a likelihood may not. Components are doubled while points left out gain by it."""
-    is_guide = rng.random(len(points)) < 0.75
+    is_guide = rng.random(len(coordinates)) < 0.75
     guides, judges = weights[is_guide] / weights[is_guide].sum(), weights[~is_guide] / weights[~is_guide].sum()
-    mixture = blank.fit(points[is_guide], guides)
-    assert mixture.chart is not None
-    assert mixture.gaussians is not None
-    coordinates = mixture.chart.from_cube(points)[0]
     guiding, judging, n_eff = coordinates[is_guide], coordinates[~is_guide], effective_size(guides)
-    best = trial = _settled(mixture.gaussians, guiding, guides)
+    best = trial = _settled(rough, guiding, guides)
     for _ in range(5):
-        n_large = int(np.sum(trial.shares * n_eff > 20 * fewest_points(blank.n_axes)))
+        n_large = int(np.sum(trial.shares * n_eff > 20 * fewest_points(coordinates.shape[1])))
         if (n_splits := min(_MOST_COMPONENTS - len(trial), n_large)) <= 0:
             break
-        trial = _settled(_doubled(trial, n_splits, guiding, guides), guiding, guides)
+        trial = _settled(doubled(trial, n_splits, guiding, guides), guiding, guides)
         gains = trial.log_density(judging) - best.log_density(judging)
         if judges @ gains > np.linalg.norm(judges * (gains - judges @ gains)):
             best = trial
         elif len(trial) > 2 * len(best):
             break
-    return replace(mixture, gaussians=_settled(best, coordinates, weights))
+    return _settled(best, coordinates, weights)
 
 
 def _settled(gaussians: Gaussians, points: Array, weights: Array) -> Gaussians:
@@ -107,7 +102,7 @@ def _settled(gaussians: Gaussians, points: Array, weights: Array) -> Gaussians:
     return gaussians
 
 
-def _doubled(gaussians: Gaussians, n: int, points: Array, weights: Array) -> Gaussians:
+def doubled(gaussians: Gaussians, n: int, points: Array, weights: Array) -> Gaussians:
     """The n heaviest components part along their skew, keeping their means and covariances."""
     parts, order = gaussians.memberships(points)[0] * weights[:, None], np.argsort(-gaussians.shares)
     shares, means, whiteners = ([*values[order[n:]]] for values in vars(gaussians[np.arange(len(order))]).values())
@@ -121,13 +116,3 @@ def _doubled(gaussians: Gaussians, n: int, points: Array, weights: Array) -> Gau
             means.append(gaussians.means[k] + sign * step @ gaussians.axes[k])
             whiteners.append(np.tril(np.linalg.inv(axes)))
     return Gaussians(np.array(shares), np.array(means), np.array(whiteners))
-
-
-def _limits(points: Array, weights: Array, is_bounded: Array) -> Array:
-    """The chart stretches a face that the density touches to far away, where Gaussians would be extrapolated."""
-    limits = faces = np.repeat([[0.0], [1.0]], points.shape[1], axis=1)
-    shares = np.stack([_EDGE_SHARES, 1 - _EDGE_SHARES], axis=1)
-    quantiles = np.quantile(points, shares, axis=0, weights=weights, method="inverted_cdf")
-    for edges, inner in itertools.pairwise(quantiles):
-        limits = np.where(is_bounded & (np.abs(edges - faces) < 0.25 * np.abs(inner - edges)), edges, limits)
-    return limits
