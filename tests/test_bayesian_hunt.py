@@ -8,6 +8,9 @@ from scipy import integrate, stats
 
 from hepnest import HepnestError, bayesian_bump_hunt
 from hepnest.cli.main import main
+from hepnest.significance.bayesian.backgrounds import SmoothBackgrounds
+from hepnest.significance.fitting import deviance
+from hepnest.significance.spectrum import as_spectrum
 
 ONE_BIN = {"edges": [-100, 100], "masses": 0, "width": 1, "seed": 1}
 
@@ -105,3 +108,20 @@ def test_the_command_uses_a_files_background_only_if_asked(tmp_path):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(HepnestError, match=message):
         bayesian_bump_hunt(spectrum(2000, 0)[0], **{"edges": EDGES} | options)
+
+
+@pytest.mark.parametrize(("n_bins", "low", "size"), [(20, 100, 1e12), (200, 100, 0.3), (200, 100, 1e8), (200, 0, 1e3)])
+def test_the_compiled_deviances_are_those_of_the_whole_integrals(n_bins, low, size):
+    edges, rng = np.linspace(low, 200, n_bins + 1), np.random.default_rng(1)
+    counts = rng.poisson(size * np.exp(-edges[1:] / 60) * edges[1:] ** -0.5 * 50).astype(float)
+    smooth = SmoothBackgrounds.of(as_spectrum(counts, False, edges), ["exponential4", "dijet5"], 13_000, 10)
+    offsets, signals = rng.normal(size=(11, 5)), rng.random((11, n_bins))
+    found = smooth._curves.deviances(smooth._parameters(offsets, signals), signals, counts)
+    assert found[1] == pytest.approx(deviance(counts, smooth.means(offsets, signals) + signals, n_bins)[1], abs=2e-3)
+
+
+def test_a_signal_that_is_the_whole_spectrum_is_doubted():
+    hunt = bayesian_bump_hunt(
+        [5, 4, 3, 9, 2, 1], edges=np.arange(7), families="exponential2", width=2, masses=2.3, seed=1
+    )
+    assert hunt.log_bayes_factor > 1 and "may stand in for it" in hunt.caveat

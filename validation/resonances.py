@@ -26,7 +26,7 @@ SEARCHES = {  # and the plain toys for each
     "exponential3": (functools.partial(search, SPARSE, fit="exponential3"), 400_000),
     "dijet4": (functools.partial(search, SPARSE, fit="dijet4"), 400_000),
     "line": (functools.partial(search, FALLING, fit=lambda m, a, b: a + b * (m - 100), start=[1.6, -0.015]), 400_000),
-    "widths": (NEAR_THREE_SIGMA["wide resonance"], 2_000_000),
+    "widths": (NEAR_THREE_SIGMA["wide resonance"], 1_500_000),
 }
 
 

@@ -8,6 +8,8 @@ import numpy as np
 from hepnest.errors import HepnestError, positive_number, suggestion
 from hepnest.numerics.arrays import Array
 from hepnest.significance.backgrounds import Background, LogLinear
+from hepnest.significance.bayesian.curves import Curves
+from hepnest.significance.bayesian.likelihood import misfit
 from hepnest.significance.fitting import fit
 from hepnest.significance.search import HYPOTHESIS, YIELD, WithSignal
 from hepnest.significance.spectrum import Spectrum
@@ -60,12 +62,11 @@ class SmoothBackgrounds:
         from scipy.sparse import csr_array
 
         self._models, self._observed, self._signal, self.n_dim = models, observed, signal, len(models[0].basis)
-        self._bases = np.array([model.basis.reshape(self.n_dim, -1) for model in models])
         data, shares = np.append(observed, np.zeros(self.n_dim))[None], csr_array(signal[None])
         flat = np.append([1, 0], np.zeros(self.n_dim))
         fits = [fit(WithSignal(model, shares), data, flat, fixed=(YIELD, HYPOTHESIS)) for model in models]
         self._centres = np.array([best.parameters[:, 2:] for best in fits])
-        means = self._means(self._centres)
+        self._curves, means = Curves(models, self._centres[:, 0]), self._means(self._centres)
         self._closest = np.argmin([best.deviance for best in fits])
         self.reference = means[self._closest, 0]
         slopes = np.array([model.slopes(centre)[1][0] for model, centre in zip(models, self._centres, strict=True)])
@@ -92,18 +93,27 @@ class SmoothBackgrounds:
         model = self._models[self._closest]
         return [model, LogLinear(model.basis[:2], model.weights, len(model.basis[:2]))]
 
-    def __call__(self, offsets: Array, signals: Array) -> tuple[Array, Array]:
-        """The expected counts (models, n, bins), and the log of each prior's density in the offsets."""
-        parameters = self._centres + (self._signal - signals) @ self._responses + offsets @ self._roots
-        return self._means(parameters), self._log_norms - np.vecdot(parameters, parameters) / 2
+    def log_values(self, offsets: Array, signals: Array) -> Array:
+        """(models, n): each prior's density in the offsets, times the likelihood relative to the saturated one."""
+        parameters = self._parameters(offsets, signals)
+        deviances = self._curves.deviances(parameters, signals, self._observed)
+        return self._log_norms - (np.vecdot(parameters, parameters) + deviances) / 2
+
+    def means(self, offsets: Array, signals: Array) -> Array:
+        """(models, n, bins)."""
+        return self._means(self._parameters(offsets, signals))
+
+    def _parameters(self, offsets: Array, signals: Array) -> Array:
+        return self._centres + (self._signal - signals) @ self._responses + offsets @ self._roots
 
     def _means(self, parameters: Array) -> Array:
-        weights, logs = self._models[0].weights, parameters @ self._bases
-        return np.einsum("mnki,ki->mni", np.exp(logs, out=logs).reshape(*logs.shape[:2], *weights.shape), weights)
+        models = zip(self._models, parameters, strict=True)
+        return np.array([model.means(own)[:, : model.n_counts] for model, own in models])
 
 
 @dataclass(frozen=True)
 class GivenBackground:
+    spectrum: Spectrum
     reference: Array
     n_dim: int = 0
 
@@ -114,8 +124,11 @@ class GivenBackground:
     def rivals(self) -> list[LogLinear]:
         return [LogLinear(np.empty((0, 1, len(self.reference))), self.reference[None])]
 
-    def __call__(self, offsets: Array, signals: Array) -> tuple[Array, Array]:
-        return np.broadcast_to(self.reference, (1, *signals.shape)), np.zeros((1, len(signals)))
+    def log_values(self, offsets: Array, signals: Array) -> Array:
+        return -misfit(self.spectrum.observed, self.reference + signals, self.spectrum)[None] / 2
+
+    def means(self, offsets: Array, signals: Array) -> Array:
+        return np.broadcast_to(self.reference, (1, *signals.shape))
 
 
 Backgrounds = SmoothBackgrounds | GivenBackground

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from hepnest.errors import HepnestError, positive_number
 from hepnest.evidence.sample import sample
@@ -29,7 +30,7 @@ from hepnest.significance.spectrum import Spectrum, as_spectrum
 from hepnest.storage.resuming import Checkpoint, resuming
 
 MAX_BINS = 5000
-_POINTS_KEPT, _LIVE_POINTS = 30_000, 300
+_POINTS_KEPT, _POINTS_IN_CURVES, _LIVE_POINTS = 30_000, 3000, 300
 
 
 class _Evidence(NamedTuple):
@@ -81,7 +82,7 @@ def bayesian_bump_hunt(
         backgrounds = SmoothBackgrounds.of(spectrum, list(odds), sqrt_s, term_scale)
         priors = {"background": f"term k is normal, with a width of {term_scale:g} / k² in ln(counts)"}
     else:
-        odds, backgrounds, priors = {"as given": 1.0}, GivenBackground(spectrum.background), {}
+        odds, backgrounds, priors = {"as given": 1.0}, GivenBackground(spectrum, spectrum.background), {}
     edges = spectrum.finite_edges("A Bayesian bump hunt")
     if len(edges) == 2 and masses is None and width is None and relative_width is None:  # a count holds all the signal
         masses, width = edges.mean(), 1e-6 * np.ptp(edges)
@@ -96,7 +97,9 @@ def bayesian_bump_hunt(
     overall = without.shares + (found.shares - without.shares) * (1 + math.tanh(log_b / 2)) / 2
     rows = np.transpose([null.odds, overall, without.shares, found.shares]).tolist()
     models = {name: BackgroundOdds(*row) for name, row in zip(odds, rows, strict=True)}
-    caveat = fit_caveat(spectrum, found.curves.sum(axis=0), seed) or _terms_caveat(models, log_b)
+    caveat = fit_caveat(spectrum, found.curves.sum(axis=0), seed)
+    if not caveat and log_b >= 1 and spectrum.background is None:
+        caveat = _stand_in_caveat(models, *found.curves)
     return BayesianHunt(
         log_bayes_factor=log_b,
         log_bayes_factor_error=math.hypot(found.error, without.error),
@@ -142,18 +145,17 @@ def _evidence(hypothesis: Hypothesis, atol: float, seed: int, runner: Runner, ch
     else:
         cube, weights, error, n_calls, caveat = np.empty((1, 0)), np.ones(1), 0.0, 1, ""
         log_z = float(hypothesis(cube)[0])
-    points, shares, curves, first = [], np.zeros(n_models), np.zeros((2, n_bins)), 0
-    for terms in hypothesis.terms(cube):
-        own = weights[first : (first := first + len(terms.parameters))]
-        parts = own * np.exp(terms.log_values - np.logaddexp.reduce(terms.log_values))
-        points.append(terms.parameters)
-        shares += parts.sum(axis=1)
-        curves += np.einsum("mn,mnb->b", parts, np.nan_to_num(terms.backgrounds, posinf=0)), own @ terms.signals
-    return _Evidence(log_z, error, shares, np.concatenate(points), weights, curves, n_calls, caveat.partition(": ")[2])
+    found = [(terms.parameters, terms.log_values.T) for terms in hypothesis.terms(cube)]
+    points, log_values = map(np.concatenate, zip(*found, strict=True))
+    rows, few = condensed(weights, _POINTS_IN_CURVES)
+    shares, curves = weights @ softmax(log_values, axis=1), hypothesis.mean_curves(cube[rows], few)
+    return _Evidence(log_z, error, shares, points, weights, curves, n_calls, caveat.partition(": ")[2])
 
 
-def _terms_caveat(models: dict[str, BackgroundOdds], log_b: float) -> str:
+def _stand_in_caveat(models: dict[str, BackgroundOdds], background: Array, signal: Array) -> str:
+    if np.mean(signal > background) > 0.5:
+        return "the signal is above the background in most bins, so it may stand in for it: allow only narrower widths"
     longest = [f"{family}{terms[-1]}" for family, terms in TERMS.items() if f"{family}{terms[-1] + 1}" not in models]
-    if log_b < 1 or len(models) == 1 or sum(models[name].with_signal for name in longest if name in models) < 0.8:
+    if len(models) == 1 or sum(models[name].with_signal for name in longest if name in models) < 0.8:
         return ""
     return "the background wants all the terms that it has, so the signal may stand in for more: add some to families"

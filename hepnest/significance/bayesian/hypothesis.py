@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from hepnest.evidence.peaks import climb
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.runner import Runner, check_cancelled
+from hepnest.numerics.simd import LANES
 from hepnest.sampling.weighted import normalised
 from hepnest.significance.bayesian.backgrounds import Backgrounds, best_signal
-from hepnest.significance.bayesian.likelihood import misfit
 from hepnest.significance.bayesian.priors import SignalPrior
 from hepnest.significance.spectrum import Spectrum
 
-_BATCH = 2**16  # means at a time, which stay in the cache
+_BATCH = 2**16  # shares of signals at a time, which stay in the cache
 _STRETCH, _TAIL = 0.56, 0.2  # make logits into offsets that are near unit normal, but reach 600σ
 _FEWEST_CELLS, _SCANS_PER_CELL = 40, 50
 _BEST_FITTED, _SPREAD_FITTED = 20, 300
@@ -26,7 +27,7 @@ class Terms(NamedTuple):
     log_values: Array  # (models, n): odds × prior × likelihood, relative to the saturated model
     parameters: Array  # (n, 3): mass, width and yield
     signals: Array
-    backgrounds: Array  # (models, n, bins)
+    offsets: Array
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Hypothesis:
         return np.concatenate([np.logaddexp.reduce(terms.log_values) for terms in self.terms(cube)])
 
     def terms(self, cube: Array) -> Iterator[Terms]:
-        size = max(_BATCH // (len(self.spectrum.observed) * len(self.odds)), 1)
+        size = LANES * max(_BATCH // LANES // (len(self.spectrum.observed) + 50), 1)
         for first in range(0, len(cube), size):
             check_cancelled()
             with np.errstate(all="ignore"):  # far offsets overflow, and are vetoed
@@ -72,10 +73,19 @@ class Hypothesis:
             parameters, signals = found.parameters, found.means
         else:
             parameters, signals = np.zeros((len(cube), 3)), np.zeros((len(cube), len(self.spectrum.observed)))
-        backgrounds, log_priors = self.backgrounds(offsets, signals)
-        log_values += log_priors - misfit(self.spectrum.observed, backgrounds + signals, self.spectrum) / 2
+        log_values += self.backgrounds.log_values(offsets, signals)
         log_values[np.isnan(log_values)] = -np.inf
-        return Terms(log_values, parameters, signals, backgrounds)
+        return Terms(log_values, parameters, signals, offsets)
+
+    def mean_curves(self, cube: Array, weights: Array) -> Array:
+        """The background and the signal, averaged over these points and the models."""
+        curves, first = np.zeros((2, len(self.spectrum.observed))), 0
+        for terms in self.terms(cube):
+            own = weights[first : (first := first + len(terms.signals))]
+            with np.errstate(all="ignore"):
+                backgrounds = np.nan_to_num(self.backgrounds.means(terms.offsets, terms.signals), posinf=0)
+            curves += np.tensordot(own * softmax(terms.log_values, axis=0), backgrounds), own @ terms.signals
+        return curves
 
     def with_signal(self, signals: SignalPrior, runner: Runner) -> Hypothesis:
         """A scan shapes the maps, so that no narrow peak is missed and no tall one drags the background far."""
