@@ -92,6 +92,18 @@ PAIRS = {
     ),
     "3σ apart": apart(3),
     "5σ apart": apart(5),
+    "curved, 4σ apart": Pair(
+        (
+            lambda x, y: normal(y - 0.5 * x**2, -1, 0.3) + normal(x, 0, 0.6),
+            lambda x, y: normal(x, 1, 0.25) + 3 * (-y - 2.3) - 3 * np.exp(-y - 2.3) + normal(y, -2.3, 0.3),
+        )
+    ),
+    "heavy tails, 5σ apart": Pair(
+        (
+            lambda x, y: stats.t.logpdf(x, 12, -1.5, 0.3) + normal(y, 0.5 * x, 0.4),
+            lambda x, y: stats.gumbel_r.logpdf(x, 1.5, 0.3) + normal(y, 0.2, 0.5),
+        )
+    ),
 }
 
 
@@ -148,7 +160,7 @@ def couplings(n_kept, n_bins):
 
 TAILS = {
     "On/off counting, 5σ": on_off(31, 18, 2.5, stats.uniform(0, 120)),
-    "The same on a log-uniform prior": on_off(31, 18, 2.5, stats.loguniform(0.01, 120)),
+    "A few events, on a log-uniform prior": on_off(11, 5, 4.0, stats.loguniform(0.01, 60)),
     "An excess with 20 nuisance parameters": Tail(
         [stats.uniform(0, 15), *[stats.norm()] * 20],
         1,
@@ -161,16 +173,22 @@ TAILS = {
         lambda p: stats.norm.logpdf(p[:, 0], 1, p[:, 1] ** -0.5),
         lambda x: stats.t.logpdf(x[:, 0], 6, 1),
     ),
+    "Two modes of unlike widths": Tail(
+        [BOX["x"], stats.norm(0, 0.1)],
+        1,
+        lambda p: np.logaddexp(normal(p.sum(axis=1), -2, 0.05), normal(p.sum(axis=1), 1.5, 0.4) - 3),
+        lambda x: np.logaddexp(normal(x[:, 0], -2, 0.0125**0.5), normal(x[:, 0], 1.5, 0.17**0.5) - 3),
+    ),
     "A ring that meets a bound": Tail(
         [stats.uniform(0, 6), stats.norm(0, 3), stats.norm(0, 0.2)],
         2,
         lambda p: normal(np.hypot(p[:, 0], p[:, 1]) + p[:, 2], 2.5, 0.15) + normal(p[:, 1], 1, 1.5),
         lambda p: normal(np.hypot(p[:, 0], p[:, 1]), 2.5, 0.25) + normal(p[:, 1], 1, 1.5),
     ),
-    "1 coupling, with two modes": couplings(1, 2),
-    "2 couplings": couplings(2, 4),
-    "3 couplings": couplings(3, 6),
-    "4 couplings": couplings(4, 8),
+    "1 coupling": couplings(1, 3),
+    "2 couplings": couplings(2, 5),
+    "3 couplings": couplings(3, 7),
+    "4 couplings": couplings(4, 10),
 }
 
 

@@ -75,7 +75,7 @@ def tails(n_seeds):
     """With further calls, and from the run's points alone. Pulls are of all points out to 5σ, mostly far ones."""
     print("| Likelihood | Miss of log L: to 2σ | 2 to 4σ | 4 to 5σ | Pulls | The same without calls |")
     for name, tail in TAILS.items():
-        (points, exact, sigmas), runs = tail.probes(), [tail.run(seed) for seed in range(max(n_seeds // 3, 1))]
+        (points, exact, sigmas), runs = tail.probes(), [tail.run(seed) for seed in range(max(n_seeds // 4, 1))]
         cells, bands = [], [(sigmas >= low) & (sigmas < high) for low, high in ((0, 2), (2, 4), (4, 5))]
         for max_calls in (None, 0):
             parts = [inference.marginalise(run, range(tail.n_kept), max_calls=max_calls) for run in runs]
@@ -108,6 +108,9 @@ def combine(n_seeds):
             )
         errors, *pulls, shifts, widths = np.transpose(rows)
         shapes = f"{shifts.mean() ** 0.5:.3f} | {widths.mean() ** 0.5:.1%}"
+        if "apart" in name:
+            whole = pair.joint_run(0)
+            shapes += f" | {found.sigma:.1f}σ; the joint run less the last: {whole.log_z - both.log_z:+.3f}"
         print(f"| {name} | {np.median(errors):.3f} | {' | '.join(map(summary, pulls))} | {shapes} |", flush=True)
 
 

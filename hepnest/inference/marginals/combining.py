@@ -1,7 +1,8 @@
 """`combine`: the joint evidence and posterior of marginal likelihoods, corrected for the errors of their fits.
 
 With true densities P = q + δ, the evidence is ∫ q₁q₂ + ∫ δ₁q₂ + ∫ q₁δ₂ + ∫ δ₁δ₂. The first term is sampled. The next
-two are measured with the runs' own samples in place of each q. The last is seen in cells, and counts as an error too.
+two are measured with the runs' own samples in place of each q, and the last is seen in cells. Those measurements are
+noisy, so they count only as far as the fits are less certain still.
 """
 
 import functools
@@ -26,10 +27,12 @@ from hepnest.numerics.streams import stream
 from hepnest.plot import inference as plots
 from hepnest.sampling.estimate import with_error
 from hepnest.sampling.priors import column_of
-from hepnest.sampling.weighted import Weighted, effective_size, normalised
+from hepnest.sampling.weighted import Weighted, condensed, effective_size, normalised
 from hepnest.storage.pictures import picture_writer
 
 _FEWEST_EFFECTIVE = 10  # points of a run, where the joint posterior lies
+_FEW_POINTS = 3000
+_ROUGH = 0.3  # an error of log Z
 _SAME_PRIOR = 3e-3  # in the cumulative distribution
 
 
@@ -51,21 +54,24 @@ class Combination(Posterior):
 
     def __init__(self, parts: Sequence[MarginalLikelihood], run: Run) -> None:
         self.parts, self.n_calls = tuple(parts), run.n_calls
-        audits = _audits(parts, run)
+        audits, (rows, shares) = _audits(parts, run), condensed(run.weights, _FEW_POINTS)
+        changes = [part.variations(_reordered(run.points[rows], parts[0], part)) @ shares for part in parts]
+        gain, self.fit_error = 0.0, math.sqrt(np.mean(np.square(changes)) * len(parts))
+        self.caveat = next(filter(None, [*(part.caveat for part in parts), run.caveat]), "")
+        self.audit_error = 0.0
         n_eff = min(effective_size(audit.weights) if audit.weights.any() else 0 for audit in audits)
-        if n_eff < _FEWEST_EFFECTIVE:
-            gain, self.fit_error = 0.0, max(1.0, math.hypot(*(audit.depth for audit in audits)) / 2)
-            self.caveat = "UNRELIABLE: the posteriors hardly overlap, so their tails are extrapolated; run them jointly"
-        else:
+        if n_eff >= _FEWEST_EFFECTIVE:
             second_order = _second_order(audits, run, n_eff)
-            gain = sum(audit.power * audit.log_gain for audit in audits) + second_order
             # Errors that are finer than a cell may be alike too, as along an edge that the parts share.
-            unseen = math.prod(sorted(math.hypot(audit.log_gain, audit.roughness) for audit in audits)[-2:])
-            self.fit_error = math.hypot(second_order, unseen, *(audit.error for audit in audits))
-            self.caveat = next(filter(None, [*(part.caveat for part in parts), run.caveat]), "")
-        # The correction replaces the sampled term once for each density, and its noise with it.
-        noise = max(abs(1 - sum(audit.power for audit in audits)), 1) * run.log_z_error
-        error = math.hypot(self.fit_error, noise, *(part.log_z_error for part in parts))
+            unseen = math.prod(sorted(audit.roughness for audit in audits)[-2:])
+            doubt, error = math.hypot(self.fit_error, unseen), math.hypot(second_order, *(a.error for a in audits))
+            share = doubt**2 / (doubt**2 + error**2)
+            gain = share * (sum(audit.power * audit.log_gain for audit in audits) + second_order)
+            self.audit_error, self.fit_error = share * error, math.hypot(math.sqrt(share) * error, share * unseen)
+        elif self.fit_error > _ROUGH:
+            self.fit_error = max(self.fit_error, math.hypot(*(audit.depth for audit in audits)) / 2)
+            self.caveat = "UNRELIABLE: the posteriors hardly overlap, so their tails are extrapolated; run them jointly"
+        error = math.hypot(self.fit_error, run.log_z_error, *(part.log_z_error for part in parts))
         states = run._sample.states
         log_l = run.log_l + gain - parts[0].log_prior_in_cube(run.findings.space.cube(states))
         evidence, drift = (run.log_z + gain, error), math.hypot(self.fit_error, *(part.drift for part in parts))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,9 @@ class FittedDensity:
         """Of the log density. A mixture knows nothing of tails, where it was found to be off by a sixth of the fall."""
         falls = np.maximum(self.weights @ self.log_density(self.points) - self.log_density(cube), 0)
         return np.hypot(math.sqrt(self.misfit), falls / 6)
+
+    def replicas(self, cube: Array) -> tuple[Any, Array]:
+        return 0.0, self.errors(cube)
 
     def log_density(self, cube: Array) -> Array:
         return self.mixture.log_density(np.clip(cube, *self.limits)) - self.log_mass

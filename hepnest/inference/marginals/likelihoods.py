@@ -16,10 +16,14 @@ from hepnest.inference.marginals.axes import Axis, from_cube, is_supported, to_c
 from hepnest.inference.marginals.densities import FittedDensity
 from hepnest.inference.marginals.learned_prior import LearnedPrior
 from hepnest.inference.marginals.mapped import MappedDensity
+from hepnest.inference.marginals.surfaces import N_REPLICAS
 from hepnest.numerics.arrays import Array
+from hepnest.numerics.streams import stream
 from hepnest.sampling.estimate import with_error
+from hepnest.sampling.gaussians import Gaussians
 from hepnest.sampling.likelihood import asking
 from hepnest.sampling.priors import Prior
+from hepnest.sampling.weighted import condensed
 from hepnest.storage.archive import read_archive, write_archive
 from hepnest.storage.atomic import atomic_path
 from hepnest.storage.trees import from_tree, to_tree
@@ -28,7 +32,8 @@ KIND, FORMAT_VERSION = "marginal likelihood", 2
 
 _PRIOR_FLOOR = math.log(1e-3)  # under a fitted prior, which is divided by
 _NEAR, _TOUCHING = 0.1, 1e-4  # standard deviations from a bound; and the posterior's mass there
-_BLOCK = 8192
+_BLOCK, _FEW_POINTS = 8192, 2000
+_WAVE = 3.0  # radians for each standard deviation
 _ROUGH = 0.25  # an error in log L that deserves a caution
 
 
@@ -56,13 +61,27 @@ class MarginalLikelihood:
     def error(self, points: Any) -> Any:
         """Of log L at each point, apart from that of log Z."""
         points = points_of(points, self.names)
-        rows, densities = (
-            points.reshape(-1, len(self.names)),
-            [*filter(None, (self.fitted_posterior, self.fitted_prior))],
-        )
+        rows = points.reshape(-1, len(self.names))
         blocks = np.array_split(to_cube(self.axes, rows), len(rows) // _BLOCK + 1)
-        errors = np.concatenate([np.linalg.norm([each.errors(cube) for each in densities], axis=0) for cube in blocks])
+        errors = np.hstack([np.linalg.norm([each.errors(cube) for each in self._densities], axis=0) for cube in blocks])
         return np.where(is_supported(self.axes, rows), errors, np.inf).reshape(points.shape[:-1])[()]
+
+    def variations(self, points: Array) -> Array:
+        """(replicas, points): changes of log L that its errors allow and that keep Z, the same in each call."""
+        (rows, shares), rng = condensed(self.weights, _FEW_POINTS), stream(0, "variations")
+        cube = np.vstack([own := self.fitted_posterior.points[rows], to_cube(self.axes, points)])
+        shape, changes = Gaussians.single(own, shares), np.zeros((N_REPLICAS, len(cube)))
+        white = shape.whiteners[0] @ (cube - shape.means[0]).T / math.sqrt(len(self.names))
+        for density in self._densities:
+            # What a fit could not follow is like a wave, and a long one where there were no points.
+            known, others = density.replicas(cube)
+            waves = rng.exponential(_WAVE, (N_REPLICAS, 1)) * rng.standard_normal((N_REPLICAS, len(white))) @ white
+            changes += known + math.sqrt(2) * others * np.cos(waves + rng.uniform(0, 2 * np.pi, (N_REPLICAS, 1)))
+        return changes[:, len(own) :] - changes[:, : len(own)] @ shares[:, None]
+
+    @property
+    def _densities(self) -> list[MappedDensity | FittedDensity]:
+        return [*filter(None, (self.fitted_posterior, self.fitted_prior))]
 
     def at(self, rows: Array) -> Array:
         return np.where(is_supported(self.axes, rows), self.in_cube(to_cube(self.axes, rows)), -np.inf)

@@ -73,6 +73,7 @@ class MappedDensity:
     weights: Array
     surface: Surface | None = None
     doubt: Doubt | None = None
+    log_mass: float = 0.0  # of the surface
     misfit: float = math.nan  # the mean square of the error in the log density
     reach: float = math.nan  # in σ, out to which that error is mostly below 0.3
 
@@ -92,12 +93,17 @@ class MappedDensity:
 
     def log_density(self, cube: Array) -> Array:
         points, base = self.based(cube)
-        return self.surface(points, base) if self.surface else base
+        return (self.surface(points, base) if self.surface else base) - self.log_mass
 
     def errors(self, cube: Array) -> Array:
         """Of the log density."""
+        changes, others = self.replicas(cube)
+        return np.sqrt(np.mean(changes**2, axis=0) + others**2)
+
+    def replicas(self, cube: Array) -> tuple[Array, Array]:
+        """(replicas, points): changes of the log density that the noise would allow. And its other errors."""
         assert self.surface is not None
         assert self.doubt is not None
-        variances, coverage = self.surface.variances(*self.based(cube))
-        below = self.doubt.below(self.log_density(cube))
-        return np.sqrt(self.doubt.scale**2 * variances + below**2 + (3 * (1 - coverage)) ** 2)
+        changes, variances, coverage = self.surface.errors(*self.based(cube))
+        below, scale = self.doubt.below(self.log_density(cube) + self.log_mass), self.doubt.scale
+        return scale * changes, np.sqrt(scale**2 * variances + below**2 + (3 * (1 - coverage)) ** 2)

@@ -49,19 +49,24 @@ def paired(
     return _anchored(found, np.abs(masses - found.expected) if is_sparse else masses - found.expected)
 
 
-def counted(density: MappedDensity, depths: Depths, gates: Gaussians, n: int, rng: np.random.Generator) -> Readings:
-    """The sources' points with masses, and others with volumes."""
+def quadrature(density: MappedDensity, gates: Gaussians, n: float, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Up to n points of the cube, and the log of each one's volume."""
     from scipy.stats import qmc
 
-    counts, n_dim = depths.masses * depths.factors(n / _NATS), depths.kept.shape[1]
-    rows, shares = condensed(counts, n // 2)
-    uniforms = qmc.Sobol(n_dim + n_dim % 2 + 1, rng=rng).random_base2(int(math.log2(0.7 * n)))
-    both = gates + density.core  # in many dimensions, a few gates hardly ever hit the bulk
+    n_dim, both = gates.means.shape[1], gates + density.core  # in many dimensions, gates hardly ever hit the bulk
+    uniforms = qmc.Sobol(n_dim + n_dim % 2 + 1, rng=rng).random_base2(int(math.log2(n)))
     components = np.searchsorted(np.cumsum(both.shares)[:-1], uniforms[:, 0] * 2 % 1)
-    points = both.draw(uniforms[:, 1:].copy(), components, np.where(uniforms[:, 0] < 0.5, 1.0, wide := 1 + n_dim**-0.5))
-    log_drawn = both.log_density(points, np.array([[1.0, wide], [0.5, 0.5]])) + density.stretch.log_factors(points)
-    others = (cube := density.stretch.to_cube(points))[is_in := is_inside(cube)]
-    log_volumes = np.log(depths.factors_at(density.log_density(others), n / _NATS) / len(points)) - log_drawn[is_in]
+    tails = np.array([[1.0, 1 + n_dim**-0.5], [0.5, 0.5]])
+    points = both.draw(uniforms[:, 1:].copy(), components, np.where(uniforms[:, 0] < 0.5, *tails[0]))
+    log_volumes = -both.log_density(points, tails) - density.stretch.log_factors(points) - math.log(len(points))
+    return (cube := density.stretch.to_cube(points))[is_in := is_inside(cube)], log_volumes[is_in]
+
+
+def counted(density: MappedDensity, depths: Depths, gates: Gaussians, n: int, rng: np.random.Generator) -> Readings:
+    """The sources' points with masses, and others with volumes."""
+    counts = depths.masses * depths.factors(n / _NATS)
+    (rows, shares), (others, log_volumes) = condensed(counts, n // 2), quadrature(density, gates, 0.7 * n, rng)
+    log_volumes += np.log(depths.factors_at(density.log_density(others), n / _NATS))
     cube, masses = np.vstack([depths.kept[rows], others]), np.pad(shares * counts.sum(), (0, len(others)))
     found = _readings(density, depths, gates, cube, masses, np.r_[np.full(len(rows), -np.inf), log_volumes], n)
     return _anchored(found, found.expected + masses)

@@ -24,7 +24,8 @@ _FLOOR = 24.0  # of the base, in nats below the gates' density
 _COVERED, _FADING = 1e-5, 10.0  # the share of a gate that lies where it fades; and the χ² over which it does
 _SEEN = 0.05  # a mass
 _NO_ROOF = np.array([1e300, 1e300, 0.0])
-_N_REPLICAS, _N_NEIGHBOURS, _MOST_COMPARED = 32, 6, 12_000
+N_REPLICAS = 32
+_N_NEIGHBOURS, _MOST_COMPARED = 6, 12_000
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Surface:
         terms[-1] -= shares.sum(axis=0) * level
         regression = Regression(terms, groups, readings.masses, readings.log_volumes + fixed)
         coefficients = regression.solve(np.clip(readings.guess, log_gates - _FLOOR, base.max() + 3) - fixed)
-        replicas = regression.replicas(_N_REPLICAS, rng)
+        replicas = regression.replicas(N_REPLICAS, rng)
         first = len(gates) * gate_size(points.shape[1])
         coefficients[first] += level * (1 - coefficients[-1])
         replicas[:, first] -= level * replicas[:, -1]
@@ -97,11 +98,11 @@ class Surface:
         )
         return found
 
-    def variances(self, points: Array, base: Array) -> tuple[Array, Array]:
-        """Of the log density; and how much of the surface is in force, from 0 to 1."""
+    def errors(self, points: Array, base: Array) -> tuple[Array, Array, Array]:
+        """Each replica's change; the variance that those leave out; and how much of the surface is in force."""
         terms, shares = self._terms(points, base)
         cut = replace(self, roof=_NO_ROOF)(points, base) - self(points, base)
-        return np.mean((self.replicas @ terms) ** 2, axis=0) + self.misfits @ shares + cut**2 / 4, shares.sum(axis=0)
+        return self.replicas @ terms, self.misfits @ shares + cut**2 / 4, shares.sum(axis=0)
 
     def _terms(self, points: Array, base: Array) -> tuple[Array, Array]:
         """What each coefficient multiplies, and each gate's share, at each point."""

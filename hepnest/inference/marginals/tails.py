@@ -20,14 +20,14 @@ from hepnest.sampling.chart import Chart, seams
 from hepnest.sampling.gaussians import Gaussians
 from hepnest.sampling.mixture import Mixture
 from hepnest.sampling.splitting import grown
-from hepnest.sampling.weighted import condensed, effective_size
+from hepnest.sampling.weighted import condensed, effective_size, normalised
 
 _ROUNDS = (
     (0.12, 120, 5000),
     (0.23, 200, 10_000),
     (0.65, 500, 24_000),
 )  # the share of the calls; terms; readings, if counted
-_FITTED, _FITTED_CORE = 6000, 30_000  # points
+_FITTED, _FITTED_CORE, _QUADRATURE = 6000, 30_000, 2**16  # points
 _PLENTY = 300  # effective points in a nat of depth
 _MOST_GATES = (16, 40)  # for one parameter, and for more
 _PER_TERM = 10  # effective points
@@ -78,7 +78,9 @@ def mapped(
     lowest = Depths([source for source, _ in paired] or sources, density).lowest(trust.n_enough)
     # In many dimensions no two points are near, so a misfit passes for noise.
     scale = trust.scale * (max((len(density.stretch.seams) + 1) / 5, 1) if paired else 1)
-    return _audited(replace(density, doubt=Doubt(scale, lowest, trust.slope)), sources)
+    cube, log_volumes = readings.quadrature(density, gates, _QUADRATURE, rng)
+    log_mass = normalised(density.log_density(cube) + log_volumes)[1]
+    return _audited(replace(density, doubt=Doubt(scale, lowest, trust.slope), log_mass=log_mass), sources)
 
 
 def _rough(

@@ -10,7 +10,9 @@ from hepnest.errors import HepnestError
 from hepnest.evidence.run import Run
 from hepnest.inference.marginals.combining import Combination, combine
 from hepnest.inference.marginals.likelihoods import MarginalLikelihood
+from hepnest.numerics.arrays import Array
 from hepnest.sampling.estimate import with_error
+from hepnest.sampling.weighted import condensed
 
 Part = Run | MarginalLikelihood
 
@@ -69,6 +71,12 @@ def tension(*parts: Part, joint: Run | Combination | None = None, **options: Any
     (log_r, log_s, d), (r_error, s_error, d_error) = (signs @ values).tolist(), np.linalg.norm(errors, axis=0).tolist()
     if isinstance(joint, Combination):  # the runs' own evidences cancel
         r_error = math.sqrt(joint.log_z_error**2 - sum(part.log_z_error**2 for part in parts))
+        s_fit, d_fit = np.sqrt(
+            np.sum(
+                [np.mean((_response(part, joint) - _response(part, part)) ** 2, axis=1) for part in joint.parts], axis=0
+            )
+        )
+        s_error, d_error = math.hypot(s_error, s_fit, joint.audit_error), math.hypot(d_error, d_fit)
     caveat = next(filter(None, (each.caveat for each in (joint, *parts))), "")
     if not caveat and -d < 2 * d_error:
         caveat = "CAUTION: the data sets constrain no parameter in common, so p means nothing"
@@ -81,12 +89,17 @@ def _summaries(result: Part | Combination) -> tuple[list[float], list[float]]:
     offsets = log_l - weights @ log_l
     d = float(2 * weights @ offsets**2)
     noise = np.linalg.norm(weights * np.stack([offsets, 2 * offsets**2 - d]), axis=1)
-    if isinstance(result, Run):
-        if result.method == "nested":  # the volumes are uncertain too, by as much again as counting says
-            noise *= 1 + np.sqrt(np.array([1, 2]) * max(d, 1) / 2) / 2
-    elif isinstance(result, Combination):
-        # An error in a density changes both log L and where the posterior lies.
-        noise = np.hypot(noise, result.fit_error * np.array([1 + math.sqrt(d / 2), 3 + 2 * d]))
-    else:
-        noise = np.hypot(noise, result.fit_error**2 * np.array([1, 4]))
+    if isinstance(result, Run) and result.method == "nested":  # the volumes are as uncertain again as counting says
+        noise *= 1 + np.sqrt(np.array([1, 2]) * max(d, 1) / 2) / 2
     return [result.log_z, float(weights @ log_l), d], [result.log_z_error, *noise]
+
+
+def _response(part: MarginalLikelihood, result: MarginalLikelihood | Combination) -> Array:
+    """(2, replicas): of a result's ⟨log L⟩ and dimensionality, to the variations of one part."""
+    rows, weights = condensed(result.weights, 3000)
+    changes = part.variations(result.points[rows][:, [result.names.index(name) for name in part.names]])
+    offsets = result.log_l[rows] - weights @ result.log_l[rows]
+    factors = np.stack([np.ones(len(rows)), 4 * offsets])
+    if result is not part:  # a part's sample is its run's, but the joint one follows the fits
+        factors += [offsets, 2 * offsets**2 - 2 * weights @ offsets**2]
+    return (factors * weights) @ changes.T
