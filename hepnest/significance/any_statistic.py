@@ -23,7 +23,7 @@ from hepnest.significance.steps import StepsAndSlices
 from hepnest.significance.tail import audit_size, by_proposal, by_runs, by_toys, p_value_of
 from hepnest.storage.resuming import Checkpoint
 
-_HITS_PER_DIMENSION = 10  # that a proposal needs to be learned
+_HITS_PER_DIMENSION = 2  # that a proposal needs to be learned
 
 
 def p_value(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hepnest.errors import HepnestError
-from hepnest.numerics.arrays import Array, Floats1, Floats2, Ints1, floats, integers
+from hepnest.numerics.arrays import Array, Floats1, Floats2, Ints1, Ints2, floats, integers
 from hepnest.numerics.jit import kernel
 from hepnest.sampling.distributions import Product, is_discrete
 from hepnest.sampling.priors import Prior
@@ -17,6 +17,8 @@ from hepnest.significance.runs import MAX_NATS
 _FAR = 6.0  # σ, beyond which 1 − u has lost too many digits
 _END_OF_CUBE = 8.0
 _MOST_CELLS = 2**18
+_GUIDE_STEP, _GUIDE_END = 1 / 64, 4.0  # a guide to a table says where to look for each such range of normals
+_GUIDE_EDGES = np.r_[-np.inf, -_GUIDE_END:_GUIDE_END:_GUIDE_STEP, np.inf]
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,8 @@ class _Quantiles:
         ends = np.cumsum([0, *(len(table.steps) for table in found.values())])
         steps = np.concatenate([[], *(table.steps for table in found.values())])
         cells = floats([table[:2] for table in found.values()]).reshape(-1, 2)
-        self._tables = integers(list(found)), cells, ends, steps
+        guides = integers([np.searchsorted(table.steps, _GUIDE_EDGES) for table in found.values()])
+        self._tables = integers(list(found)), cells, ends, steps, guides.reshape(-1, len(_GUIDE_EDGES))
         self._others = [k for k in range(len(factors)) if not is_normal[k] and k not in found]
         self._product = Product.of([factors[k] for k in self._others], [names[k] for k in self._others])
 
@@ -104,16 +107,17 @@ class _Quantiles:
 
 
 @kernel
-def _look_up(columns: Ints1, cells: Floats2, ends: Ints1, steps: Floats1, data: Floats2) -> None:
+def _look_up(columns: Ints1, cells: Floats2, ends: Ints1, steps: Floats1, guides: Ints2, data: Floats2) -> None:
     """Turns the normals of those columns into counts."""
     for k, column in enumerate(columns):
         first, stride, own = cells[k, 0], cells[k, 1], steps[ends[k] : ends[k + 1]]
         for row in range(len(data)):
-            normal, cell, n = data[row, column], 0, len(own)
-            while n > 1:  # with no branch to mispredict
-                cell += n // 2 * (own[cell + n // 2 - 1] < normal)
-                n -= n // 2
-            cell += own[cell] < normal
+            normal = data[row, column]
+            place = int(min(max((normal + _GUIDE_END) / _GUIDE_STEP + 1, 0), guides.shape[1] - 2))
+            cell, end = guides[k, place], guides[k, place + 1]
+            while cell < end:
+                middle = (cell + end) // 2
+                cell, end = (middle + 1, end) if own[middle] < normal else (cell, middle)
             data[row, column] = first + stride * cell
             if stride > 1 and 0 < cell < len(own):
                 data[row, column] += stride * (normal - own[cell - 1]) // (own[cell] - own[cell - 1])
