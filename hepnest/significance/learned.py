@@ -11,7 +11,7 @@ from hepnest.sampling.splitting import grown
 from hepnest.sampling.weighted import even_weights
 
 _STRETCHES, _SHARES = np.array([1.0, 1.3]), np.array([0.85, 0.15])
-_WIDENING = 1.4
+_WIDENINGS = (1.2, 2.0, 5.0, np.inf)
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,9 @@ class Learned:
         fit = grown(Gaussians.single(hits, weights), hits, weights, np.ones(hits.shape[1]))
         _, widths, axes = np.linalg.svd(fit.axes)
         # Components as wide as the null bound the weights, but only narrow ones hit a thin region.
-        wide = np.maximum(widths, 1)
-        return cls(_reshaped(fit, axes, wide) + _reshaped(fit, axes, np.minimum(_WIDENING * widths, wide)))
+        rungs = [_whiteners(axes, np.minimum(factor * widths, np.maximum(widths, 1))) for factor in _WIDENINGS]
+        n = len(rungs)
+        return cls(Gaussians(np.tile(fit.shares / n, n), np.tile(fit.means, (n, 1)), np.concatenate(rungs)))
 
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         white = rng.standard_normal((n, self.gaussians.means.shape[1])) * rng.choice(_STRETCHES, (n, 1), p=_SHARES)
@@ -36,7 +37,7 @@ class Learned:
         return log_null - self.gaussians.log_density(states, np.array([_STRETCHES, _SHARES]))
 
 
-def _reshaped(gaussians: Gaussians, axes: Array, widths: Array) -> Gaussians:
+def _whiteners(axes: Array, widths: Array) -> Array:
     roots = np.linalg.qr(widths[:, :, None] * axes, "r")  # a covariance would lose the digits of a thin direction
     factors = roots.transpose(0, 2, 1) * np.sign(np.einsum("kii->ki", roots))[:, None, :]
-    return Gaussians(gaussians.shares, gaussians.means, np.tril(np.linalg.inv(factors)))
+    return np.tril(np.linalg.inv(factors))
