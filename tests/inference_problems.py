@@ -298,6 +298,10 @@ class Counts:
     def steered(parameters, noise):
         return stats.poisson.ppf(stats.norm.cdf(noise), parameters)
 
+    @staticmethod
+    def black_box(parameters, rng):
+        return rng.poisson(parameters, (*parameters.shape[:-1], 4))
+
     @classmethod
     def exact(cls, tolerance):
         total, shape = cls.OBSERVED.sum(), 2 + cls.OBSERVED.sum()

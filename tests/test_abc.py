@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 from helpers import ROOT, assert_honest
 from inference_problems import Counts, Lifetime, LinearSimulator, MeanAndSpread
+from scipy import stats
 
 import hepnest
 from hepnest import HepnestError, inference
+from hepnest.inference.approximate.scripted import Scripted
+from hepnest.sampling.priors import as_prior
 
 
 def abc(model, tolerance, is_steered=True, **options):
@@ -56,6 +59,58 @@ def test_points_that_cannot_leave_their_parents_count_for_less():
     found = abc(Lifetime, 1e-4, distance=lambda data, observed: np.abs(data - observed), n_live=100, cost=1e-7)
     assert found.n_eff < len(found.points) / 3
     assert abs(found.mean - Lifetime.exact(1e-4)[1]) < 4 * np.sqrt(Lifetime.exact(1e-4)[2] / found.n_eff)
+
+
+@pytest.mark.parametrize(("model", "tolerance"), [(LinearSimulator, 0.0142), (Counts, 0)])
+def test_a_plain_simulator_is_steered_through_its_generator(model, tolerance):
+    assert_exact(found := abc(model, tolerance, False), model)
+    assert found.n_calls < 0.01 * found.n_eff / math.exp(model.exact(tolerance)[0])
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        *(lambda rng, n, name=name: getattr(rng, name)(n) for name in ("random", "standard_normal", "standard_cauchy")),
+        *(lambda rng, n, name=name: getattr(rng, name)(2, 5, n) for name in ("uniform", "normal", "gamma", "beta")),
+        *(lambda rng, n, name=name: getattr(rng, name)(3, n) for name in ("exponential", "poisson", "standard_t")),
+        *(lambda rng, n, name=name: getattr(rng, name)(3, size=n) for name in ("chisquare", "standard_gamma")),
+        lambda rng, n: rng.lognormal(sigma=0.5, size=n),
+        lambda rng, n: rng.binomial(np.full(n, 9), 0.3),
+        lambda rng, n: rng.choice(3, n, p=[0.2, 0.5, 0.3]),
+        lambda rng, n: rng.multivariate_normal([0, 1], [[1, 0.5], [0.5, 1]], n).prod(axis=1),
+        lambda rng, n: stats.expon.rvs(1, 2, size=n, random_state=rng),
+    ],
+)
+def test_scripted_draws_follow_numpy(draw):
+    rng = np.random.default_rng(0)
+    scripted = Scripted.of(lambda p, rng: draw(rng, len(p)), as_prior(1), True, rng)
+    ours, theirs = scripted(np.zeros((4000, 1)), rng.random((4000, scripted.n_draws))), draw(rng, 4000)
+    assert ours.dtype == theirs.dtype
+    assert stats.ks_2samp(ours, theirs, method="asymp").pvalue > 1e-4
+
+
+@pytest.mark.parametrize(
+    "simulator",
+    [
+        lambda p, rng: rng.normal(size=(3, len(p))).sum(axis=0),
+        lambda p, rng: rng.normal(size=len(p)) + rng.integers(5, size=len(p)),
+        lambda p, rng: rng.normal(size=len(p)) + rng.spawn(1)[0].random(len(p)),
+        lambda p, rng: [rng.random(n).sum() for n in rng.poisson(3, len(p))],
+        lambda p, rng: rng.random((len(p), 500)).sum(axis=1),
+    ],
+)
+def test_other_draws_are_not_scripted(simulator):
+    assert Scripted.of(simulator, as_prior(1), True, np.random.default_rng(0)) is None
+
+
+def test_a_simulator_that_leaves_its_script_gets_a_plain_generator():
+    def simulator(p, rng):
+        data = rng.normal(p[:, 0])
+        return data + 0 * rng.integers(2) if np.abs(data).min() < 0.01 else data
+
+    found = inference.abc(simulator, [stats.norm()], 0.0, tolerance=5e-4, vectorized=True, n_live=100, seed=0)
+    assert found.n_calls > 100_000
+    assert abs(found.log_z - math.log(1e-3 * stats.norm.pdf(0, 0, 2**0.5))) < 4 * found.log_z_error
 
 
 def test_discrete_data_are_matched_exactly():

@@ -124,6 +124,9 @@ def abc(n_seeds):
         ("a lifetime, and 12 of noise", Lifetime, True, 2.5e-6),
         ("a mean and a deviation, and 20 of noise", MeanAndSpread, True, 5e-3),
         ("four counts", Counts, True, 0),
+        ("linear, steered through its generator", LinearSimulator, False, 0.0142),
+        ("a lifetime, steered through its generator", Lifetime, False, 2.5e-6),
+        ("four counts, steered through their generator", Counts, False, 0),
         ("linear, with its own noise", LinearSimulator, False, 0.1),
         ("a lifetime, with its own noise", Lifetime, False, 2.5e-3),
     ):

@@ -18,6 +18,7 @@ from hepnest.sampling.weighted import normalised
 _BLOCK = 250  # draws that share a random stream
 _N_TWINS = 16
 _GROWTH = 0.5  # a round's draws, over all before it
+_TRIAL, _HOPELESS = 20, 1000  # simulations for each point wanted; and for each hit
 _MOST_PER_HIT = 200  # simulations, in a run without a tolerance
 
 Simulate = Callable[[Array, np.random.Generator], Array]  # points of the cube, to minus their distances
@@ -72,10 +73,11 @@ def check_batches(simulate: Simulate, n_dim: int) -> None:
         raise HepnestError("The simulator uses the first row of parameters for all. Write p[:, 0], not p[0].")
 
 
-def resimulated(simulate: Simulate, n_dim: int, goal: Goal, seed: int, runner: Runner) -> Hits:
+def resimulated(simulate: Simulate, n_dim: int, goal: Goal, seed: int, runner: Runner, is_patient: bool) -> Hits:
     """Each round draws from a fit to the closest simulations so far, and keeps those that come as close.
 
     Each half of the blocks draws from a fit to the other's. A fit to a point lowers its weight, most of all in a tail.
+    Unless it `is_patient`, it stops early if the tolerance is far out of reach.
     """
     halves, densities = [_Half(np.empty((0, n_dim))) for _ in range(2)], [Mixture(n_dim)] * 2
     level, n_drawn, n_calls = -np.inf, 0, 0
@@ -95,6 +97,8 @@ def resimulated(simulate: Simulate, n_dim: int, goal: Goal, seed: int, runner: R
             log_acceptance = normalised(-np.log(totals[log_l >= level]))[1]
             if n_calls >= goal.max_calls or _is_reached(goal, level, log_acceptance, n_calls):
                 break
+            if not is_patient and n_calls > _TRIAL * goal.n_live and is_hopeless(goal, log_l, n_calls):
+                break
             if level > -np.inf:
                 show(goal.share_done(log_acceptance))
                 densities = [half.proposal(level) for half in reversed(halves)]
@@ -110,6 +114,10 @@ def _block(
     log_l = simulate(cube := densities[index % 2].sample(_BLOCK, rng), rng)
     is_kept = (log_l >= level) & (log_l > -np.inf)
     return cube[is_kept], log_l[is_kept], len(cube)
+
+
+def is_hopeless(goal: Goal, log_l: Array, n_calls: int) -> bool:
+    return goal.tolerance is not None and bool(np.sum(log_l >= -goal.tolerance) < min(n_calls / _HOPELESS, goal.n_live))
 
 
 def _is_reached(goal: Goal, level: float, log_acceptance: float, n_calls: int) -> bool:
