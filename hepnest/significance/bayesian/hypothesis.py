@@ -117,9 +117,13 @@ class Hypothesis:
     def _climbed(self, own: Array) -> tuple[Hypothesis, Array, float]:
         centred = self._centred_on(own)
         for _ in range(3):
-            own = climb(centred._at_best_fit, own, np.minimum(0.01, 1 - own)).states[0]
+            own = climb(centred._flattened, own, np.minimum(0.01, (1 - own) / 10)).states[0]
             centred = centred._centred_on(own)
         return centred, own, centred._at_best_fit(own[None])[0]
+
+    def _flattened(self, own: Array) -> Array:
+        """A trial yield may be vast, and a fall of 1e100 would end a climb's line search."""
+        return np.arcsinh(self._at_best_fit(own))
 
     def _at_best_fit(self, own: Array) -> Array:
         return self(np.pad(own, [(0, 0), (0, self.n_dim - self._n_signal)], constant_values=0.5))
