@@ -127,6 +127,14 @@ def test_every_band_has_an_honest_error():
     assert upper_limit(3, 1, seed=1, threads=1).band_errors == pytest.approx(np.zeros(5), abs=1e-3)
 
 
+def test_the_bands_hold_under_a_strong_excess():
+    """The fit with a signal then has another background than the fit without."""
+    edges = np.linspace(200, 800, 31)
+    counts = np.round(36 * np.exp(-np.arange(30) / 5.5) + 24 * np.diff(stats.norm.cdf(edges, 605, 15)))
+    limit = upper_limit(counts, edges=edges, fit="exponential2", width=15, masses=605, seed=1, threads=1)
+    assert (np.diff(limit.bands) > 0).all() and (limit.band_errors < 0.05 * limit.bands).all()
+
+
 def test_threads_do_not_change_a_limit(scan):
     again = upper_limit(COUNTS, edges=EDGES, fit="exponential2", width=3, masses=scan.masses, seed=1, threads=3)
     assert again.as_dict() == scan.as_dict() == json.loads(json.dumps(scan.as_dict()))

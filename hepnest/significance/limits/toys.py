@@ -19,13 +19,14 @@ from hepnest.errors import HepnestError
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.streams import stream
 from hepnest.significance.counts import Counts
+from hepnest.significance.fitting import Fit
 from hepnest.significance.job import Job
 from hepnest.significance.limits.asymptotic import SIGMAS
 from hepnest.significance.profile import TIE, Experiment
 from hepnest.significance.rehearsal import rehearsed
 
 _DRAWS = 50  # from each part of the mixture, in a block
-_FEWEST_BLOCKS, _MOST_BLOCKS = 7, 700
+_FEWEST_BLOCKS, _MOST_BLOCKS = 7, 600
 _REPLICAS = 40
 _STEEPNESS = 5  # CLs changes by about this many times the relative change of the limit
 
@@ -83,21 +84,24 @@ def _plan(experiment: Experiment, guesses: Array, low: float, high: float) -> _P
     def spaced(ratio: float) -> Array:
         return np.geomspace(low, high, int(np.log(high / low) / np.log(ratio)) + 2)
 
-    def means(strengths: Array) -> Array:
-        return experiment.at(strengths, np.tile(experiment.data, (len(strengths), 1))).means
+    def fitted(strengths: Array) -> Fit:
+        return experiment.at(strengths, np.tile(experiment.data, (len(strengths), 1)))
 
     close = guesses[0] + guesses[3] * np.linspace(-0.5, 0.5, 11)
     strengths = np.union1d(spaced(1.06), close[(close > low) & (close < high)])
-    null, (at_observed, at_median) = experiment.null().means[0], means(guesses[[0, 3]])
-    n_counts = experiment.model.n_counts
-    tilted = _tilted(null, at_observed, n_counts, experiment.data), _tilted(null, at_median, n_counts, None)
-    mixture = np.array([null, null, *tilted, at_observed, at_median])
-    return _Plan(experiment, spaced(1.5), strengths, mixture, means(strengths))
+    null, (parameters, (at_observed, at_median), _) = experiment.background.means, fitted(guesses[[0, 3]])
+    # An excess in the data sets the two hypotheses' backgrounds apart, and each then needs toys with a deficit.
+    bare = experiment.model.means(np.append(0, parameters[1, 1:])[None])[0]
+    n, signal = experiment.model.n_counts, at_median - bare
+    bare[:n] = bare[:n].clip(0)
+    deficits = [_tilted(each, each + signal, n, None) for each in (null, bare)]
+    mixture = np.array([null, bare, *deficits, _tilted(null, at_observed, n, experiment.data), at_observed, at_median])
+    return _Plan(experiment, spaced(1.5), strengths, mixture, fitted(strengths).means)
 
 
 def _tilted(null: Array, alternative: Array, n: int, data: Array | None) -> Array:
     """Means whose likelihood ratio is typically that of the data, or else that of a deficit of 2σ."""
-    weights = np.append(np.log((alternative[:n] + 1e-3) / (null[:n] + 1e-3)), (alternative - null)[n:])
+    weights = np.append(np.log((alternative[:n].clip(0) + 1e-3) / (null[:n] + 1e-3)), (alternative - null)[n:])
     spread = np.sqrt(null[:n] @ weights[:n] ** 2 + weights[n:] @ weights[n:])
     target = null @ weights - 2 * spread if data is None else data @ weights
 
@@ -111,14 +115,16 @@ def _tilted(null: Array, alternative: Array, n: int, data: Array | None) -> Arra
 
 def _scan(plan: _Plan, cl: float, job: Job) -> Scan:
     observed, blocks = _q(plan, plan.experiment.data[None])[0], []  # type: ignore[var-annotated]
-    wanted = int(np.clip(0.003 / job.rtol**2, _FEWEST_BLOCKS, _MOST_BLOCKS))  # which gives the bands about that error
+    wanted = first = int(np.clip(0.003 / job.rtol**2, _FEWEST_BLOCKS, _MOST_BLOCKS))
     while True:
         blocks += job.runner.map(functools.partial(_block, plan, job.seed), list(range(len(blocks), wanted)), "Toys")
         scan = _summary(plan, _Toys(*map(np.concatenate, zip(*blocks, strict=True))), len(blocks), observed, cl)
-        error, allowed = scan.errors[0], job.rtol * scan.limits[0]
-        if not error > allowed > 0 or wanted == _MOST_BLOCKS:
+        ratios = scan.errors / np.where(scan.limits > 0, job.rtol * scan.limits, np.inf)
+        # A band that lies on a step between two counts may never settle.
+        ratio = max(ratios[0], ratios[1:].max() / 2 if wanted < 10 * first else 0)
+        if not ratio > 1 or wanted == _MOST_BLOCKS:
             return scan
-        wanted = min(math.ceil(1.2 * wanted * (error / allowed) ** 2), 4 * wanted, _MOST_BLOCKS)
+        wanted = min(math.ceil(1.2 * wanted * ratio**2), 4 * wanted, _MOST_BLOCKS)
 
 
 def _block(plan: _Plan, seed: int, index: int) -> _Toys:
