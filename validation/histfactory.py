@@ -282,7 +282,7 @@ def main():
     if "pyhf-toys" in options.parts:
         against_pyhf_toys(sparse["two bins, 2.6 events"], 1000)
     if "limits" in options.parts:
-        limits_from_toys(sparse, 20_000, 100)
+        limits_from_toys(sparse, 20_000, 60)
 
 
 if __name__ == "__main__":
