@@ -122,6 +122,13 @@ def test_the_compiled_deviances_are_those_of_the_whole_integrals(n_bins, low, si
 
 def test_a_signal_that_is_the_whole_spectrum_is_doubted():
     hunt = bayesian_bump_hunt(
-        [5, 4, 3, 9, 2, 1], edges=np.arange(7), families="exponential2", width=2, masses=2.3, atol=0.3, seed=1, threads=1
+        [5, 4, 3, 9, 2, 1],
+        edges=np.arange(7),
+        families="exponential2",
+        width=2,
+        masses=2.3,
+        atol=0.3,
+        seed=1,
+        threads=1,
     )
     assert hunt.log_bayes_factor > 1 and "may stand in for it" in hunt.caveat

@@ -46,6 +46,12 @@ def test_counting_experiments_are_exact(n, b, cl):
     assert limit.bands == pytest.approx([exact_limit(k, b, cl) for k in quantiles], rel=2e-3)
 
 
+def test_a_limit_on_a_tooth_of_the_saw():
+    """From sums over all outcomes, at 1,500 strengths."""
+    limit = upper_limit([3, 1], [1, 0.5], signal=[1, 2], seed=1, threads=1)
+    assert [limit.observed, *limit.bands] == pytest.approx([2.2108, 0.9975, 0.9975, 1.2845, 1.7232, 2.3788], rel=3e-3)
+
+
 @pytest.mark.parametrize("n", [0, 2])
 def test_a_bin_with_signal_alone_gives_the_limit_of_the_total(n):
     """The first bin's share of the signal is too small to tell anything."""

@@ -64,7 +64,8 @@ class Bump:
         kind = "Excess" if self.channel.windows.sign > 0 else "Deficit"
         if self.window is None:
             return f"No window has any {kind.lower()}"
-        place = "bins " + " × ".join(f"{first} to {end - 1}" for first, end in np.reshape(self.window, (-1, 2)))
+        spans = [f"{a} to {b - 1}" if b > a + 1 else f"{a}" for a, b in np.reshape(self.window, (-1, 2))]
+        place = f"bin {spans[0]}" if len(spans) == 1 and spans[0].isdigit() else f"bins {' × '.join(spans)}"
         if self.mass_range:
             masses = " × ".join(f"{low:g} to {high:g}" for low, high in np.reshape(self.mass_range, (-1, 2)))
             place = f"{masses} ({place})"

@@ -62,7 +62,8 @@ def _loaded(path: Path) -> Any:
     try:
         return json.loads(read_text(path, "workspace"))
     except (json.JSONDecodeError, RecursionError) as error:
-        raise HepnestError(f"The workspace {path} is not valid JSON: {error}.") from None
+        advice = "" if is_workspace(path) else " For a spectrum, use hepnest bumphunt or hepnest search."
+        raise HepnestError(f"The workspace {path} is not valid JSON: {error}.{advice}") from None
 
 
 def _check(workspace: Any, settings: dict[str, Any]) -> None:

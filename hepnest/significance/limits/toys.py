@@ -28,6 +28,7 @@ from hepnest.significance.rehearsal import rehearsed
 _DRAWS = 50  # from each part of the mixture, in a block
 _FEWEST_BLOCKS, _MOST_BLOCKS = 7, 600
 _REPLICAS = 40
+_SHARP, _FINE_STEP = 0.005, 0.0025  # limits with a smaller relative error are sought again, in such steps
 _STEEPNESS = 5  # CLs changes by about this many times the relative change of the limit
 
 
@@ -62,7 +63,7 @@ def toy_limits(experiment: Experiment, guesses: Array, cl: float, job: Job) -> S
     for _ in range(4):
         while np.isinf(experiment.at(1.05 * high, experiment.data[None]).deviance[0]):  # a bin would be negative
             high /= 1.05
-        scan = _scan(_plan(experiment, np.minimum(guesses, high), low, high), cl, job)
+        scan = _scan(plan := _plan(experiment, np.minimum(guesses, high), low, high), cl, job)
         too_high, too_low = (scan.limits == 0).any(), np.isinf(scan.limits[np.isfinite(guesses)]).any()
         if not (too_high or too_low):
             break
@@ -72,6 +73,9 @@ def toy_limits(experiment: Experiment, guesses: Array, cl: float, job: Job) -> S
             "Toys cannot find this limit: the data are too far from the model, or the signal makes a bin negative. "
             'Try method="asymptotic".'
         )
+    is_sharp = scan.errors < _SHARP * scan.limits
+    if experiment.model.n_counts == len(experiment.data) and is_sharp.any():
+        return _scan(_refined(plan, scan.limits[is_sharp]), cl, job)
     return scan
 
 
@@ -84,19 +88,27 @@ def _plan(experiment: Experiment, guesses: Array, low: float, high: float) -> _P
     def spaced(ratio: float) -> Array:
         return np.geomspace(low, high, int(np.log(high / low) / np.log(ratio)) + 2)
 
-    def fitted(strengths: Array) -> Fit:
-        return experiment.at(strengths, np.tile(experiment.data, (len(strengths), 1)))
-
     close = guesses[0] + guesses[3] * np.linspace(-0.5, 0.5, 11)
     strengths = np.union1d(spaced(1.06), close[(close > low) & (close < high)])
-    null, (parameters, (at_observed, at_median), _) = experiment.background.means, fitted(guesses[[0, 3]])
+    null, (parameters, (at_observed, at_median), _) = experiment.background.means, _fitted(experiment, guesses[[0, 3]])
     # An excess in the data sets the two hypotheses' backgrounds apart, and each then needs toys with a deficit.
     bare = experiment.model.means(np.append(0, parameters[1, 1:])[None])[0]
     n, signal = experiment.model.n_counts, at_median - bare
     bare[:n] = bare[:n].clip(0)
     deficits = [_tilted(each, each + signal, n, None) for each in (null, bare)]
     mixture = np.array([null, bare, *deficits, _tilted(null, at_observed, n, experiment.data), at_observed, at_median])
-    return _Plan(experiment, spaced(1.5), strengths, mixture, fitted(strengths).means)
+    return _Plan(experiment, spaced(1.5), strengths, mixture, _fitted(experiment, strengths).means)
+
+
+def _refined(plan: _Plan, limits: Array) -> _Plan:
+    """With few events CLs is a saw, and a limit may lie on a tooth between two strengths."""
+    fine = np.exp(_FINE_STEP * np.unique(np.round(np.log(limits[:, None]) / _FINE_STEP) + np.arange(-25, 41)))
+    strengths = np.union1d(plan.strengths, fine.clip(*plan.strengths[[0, -1]]))
+    return plan._replace(strengths=strengths, alternatives=_fitted(plan.experiment, strengths).means)
+
+
+def _fitted(experiment: Experiment, strengths: Array) -> Fit:
+    return experiment.at(strengths, np.tile(experiment.data, (len(strengths), 1)))
 
 
 def _tilted(null: Array, alternative: Array, n: int, data: Array | None) -> Array:
