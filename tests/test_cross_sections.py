@@ -92,7 +92,12 @@ def test_errors_are_honest_for_several_subprocesses():
     estimates = [process.cross_section(0.01, seed=seed, threads=1) for seed in range(100)]
     mean = np.mean([estimate.value for estimate in estimates])
     assert_honest([(estimate.value - mean) / estimate.error for estimate in estimates])
-    assert_agrees(process.cross_section(0.02, method="nested", seed=0), mean)
+
+
+def test_nested_runs_add_up_subprocesses():
+    process = Process("p p > t t~", 13_000, cuts=["pt(t) > 300"])
+    sigma = process.cross_section(seed=0)
+    assert_agrees(process.cross_section(0.02, method="nested", seed=0), sigma.value, sigma.error)
 
 
 def test_one_particle_follows_the_parton_luminosity():

@@ -2,12 +2,10 @@
 
 import contextlib
 import gzip
-import importlib
 import json
 import multiprocessing
 import os
 import pickle
-import pkgutil
 import resource
 import shlex
 import shutil
@@ -20,11 +18,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from helpers import ROOT
 from significance_problems import DIJETS, EDGES, with_bump
 
 import hepnest
-from hepnest.numerics.jit import kernel
+from hepnest.cli.main import main
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -77,11 +76,8 @@ SHORT = {
 
 
 @pytest.fixture(scope="module", autouse=True)
-def compiled():
-    for module in pkgutil.walk_packages(hepnest.__path__, "hepnest."):
-        if "cuda" not in module.name and module.name != "hepnest.__main__":
-            importlib.import_module(module.name)
-    for each in kernel._all:
+def compiled(kernels):
+    for each in kernels:
         each._prepare()
 
 
@@ -104,6 +100,11 @@ def script(text, *arguments):
 
 def run(words, **options):
     return subprocess.run(words, capture_output=True, text=True, timeout=300, **options)
+
+
+def run_here(text):
+    """Saves the start of a process, where no fault is to strike."""
+    return CliRunner().invoke(main, text)
 
 
 def contents(folder):
@@ -169,8 +170,8 @@ def test_ctrl_c_stops_a_script(folder, text):
 
 @pytest.mark.parametrize("name", ENDLESS)
 def test_an_unwritable_output_is_noticed_before_the_work(folder, name):
-    done = run(command(ENDLESS[name].replace(" out.", " missing/out.")))
-    assert done.returncode == 1
+    done = run_here(ENDLESS[name].replace(" out.", " missing/out."))
+    assert done.exit_code == 1
     assert done.stderr.splitlines()[-1].startswith("Error: Cannot write missing/out.")
 
 
@@ -178,7 +179,7 @@ def test_an_unwritable_output_is_noticed_before_the_work(folder, name):
     "words", ["reweight absent.lhe --set MT=170 -o missing/out.lhe", "plot absent.lhe ht -o missing/out.png"]
 )
 def test_an_unwritable_output_is_noticed_before_events_are_read(folder, words):
-    assert run(command(words)).stderr.startswith("Error: Cannot write missing/out.")
+    assert run_here(words).stderr.startswith("Error: Cannot write missing/out.")
 
 
 def test_a_killed_generator_leaves_nothing_that_looks_complete(folder):
@@ -213,7 +214,7 @@ RESUMED = {
 @pytest.mark.parametrize("name", RESUMED)
 def test_a_killed_command_resumes_to_the_same_end(folder, name):
     def result(words):
-        done = run(command(f"{RESUMED[name]} --json {words}"))
+        done = run_here(f"{RESUMED[name]} --json {words}")
         return json.loads(done.stdout), [gzip.decompress(path.read_bytes()) for path in folder.glob("*.gz")]
 
     journal = Path("run.journal")
@@ -234,7 +235,7 @@ def with_a_full_disk():
 @pytest.mark.parametrize("name", SHORT)
 def test_a_full_disk_gets_one_message_and_spares_the_output(folder, name):
     output = SHORT[name].split()[-1]
-    assert run(command(SHORT[name].replace("150000", "1"))).returncode == 0  # and all is compiled
+    assert run_here(SHORT[name].replace("150000", "1")).exit_code == 0
     before = contents(folder)
     done = run(command(SHORT[name]), preexec_fn=with_a_full_disk)
     assert done.returncode == 1
