@@ -75,7 +75,8 @@ def toy_limits(experiment: Experiment, guesses: Array, cl: float, job: Job) -> S
         )
     is_sharp = scan.errors < _SHARP * scan.limits
     if experiment.model.n_counts == len(experiment.data) and is_sharp.any():
-        return _scan(_refined(plan, scan.limits[is_sharp]), cl, job)
+        plan, n_blocks = _refined(plan, scan.limits[is_sharp]), scan.n_toys // (_DRAWS * len(plan.mixture))
+        return _summary(plan, _blocks(plan, range(n_blocks), job), cl, n_replicas=2)._replace(errors=scan.errors)
     return scan
 
 
@@ -126,17 +127,21 @@ def _tilted(null: Array, alternative: Array, n: int, data: Array | None) -> Arra
 
 
 def _scan(plan: _Plan, cl: float, job: Job) -> Scan:
-    observed, blocks = _q(plan, plan.experiment.data[None])[0], []  # type: ignore[var-annotated]
+    blocks: list[_Toys] = []
     wanted = first = int(np.clip(0.003 / job.rtol**2, _FEWEST_BLOCKS, _MOST_BLOCKS))
     while True:
-        blocks += job.runner.map(functools.partial(_block, plan, job.seed), list(range(len(blocks), wanted)), "Toys")
-        scan = _summary(plan, _Toys(*map(np.concatenate, zip(*blocks, strict=True))), len(blocks), observed, cl)
+        blocks += _blocks(plan, range(len(blocks), wanted), job)
+        scan = _summary(plan, blocks, cl, _REPLICAS)
         ratios = scan.errors / np.where(scan.limits > 0, job.rtol * scan.limits, np.inf)
         # A band that lies on a step between two counts may never settle.
         ratio = max(ratios[0], ratios[1:].max() / 2 if wanted < 10 * first else 0)
         if not ratio > 1 or wanted == _MOST_BLOCKS:
             return scan
         wanted = min(math.ceil(1.2 * wanted * ratio**2), 4 * wanted, _MOST_BLOCKS)
+
+
+def _blocks(plan: _Plan, indices: range, job: Job) -> list[_Toys]:
+    return job.runner.map(functools.partial(_block, plan, job.seed), list(indices), "Toys")
 
 
 def _block(plan: _Plan, seed: int, index: int) -> _Toys:
@@ -177,14 +182,15 @@ def _weights(plan: _Plan, toys: _Toys, n_each: int) -> tuple[Array, Array, Array
     return np.exp(toys.log_mixture[:, 0] - log_drawn), np.exp(toys.log_alternatives - log_drawn[:, None]), missed
 
 
-def _summary(plan: _Plan, toys: _Toys, n_blocks: int, observed: Array, cl: float) -> Scan:
+def _summary(plan: _Plan, blocks: list[_Toys], cl: float, n_replicas: int) -> Scan:
     """The errors are the scatter over replicas, in which each toy's weight is moved up or down by its own error."""
-    _, first = np.unique(toys.keys, return_index=True)
+    toys, n_blocks = _Toys(*map(np.concatenate, zip(*blocks, strict=True))), len(blocks)
+    observed, (_, first) = _q(plan, plan.experiment.data[None])[0], np.unique(toys.keys, return_index=True)
     toys = _Toys(*(column[first] for column in toys))
     null, alternatives, missed = _weights(plan, toys, n_blocks * _DRAWS)
-    factors = 1 + np.sqrt(missed)[:, None] * stream(0, "replicas").choice([-1, 1], (len(null), 1 + _REPLICAS))
+    factors = 1 + np.sqrt(missed)[:, None] * stream(0, "replicas").choice([-1, 1], (len(null), 1 + n_replicas))
     factors[:, 0] = 1
-    log_cls = np.empty((1 + _REPLICAS, 6, len(plan.strengths)))
+    log_cls = np.empty((1 + n_replicas, 6, len(plan.strengths)))
     for k, q in enumerate(toys.q.T):
         order = np.argsort(-q)
         log_cls[..., k] = _log_cls(q[order], observed[k], null[order], alternatives[order, k], factors[order])
