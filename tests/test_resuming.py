@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from helpers import ROOT
 from significance_problems import DIJETS, EDGES, NEAR_THREE_SIGMA, with_bump
+from test_clusters import JOBS as ON_CLUSTERS
 from test_faults import WORKSPACE, Trap
 
 import hepnest
@@ -49,7 +50,7 @@ JOBS = {
         with_bump(DIJETS, 3, 0), DIJETS, edges=EDGES, width=200, masses=[5000, 5300, 5600], method="toys", **job
     ).as_dict(),
     "expected": lambda **job: hepnest.expected_significance(background=3.2, signal=8, **job).as_dict(),
-}
+} | {name: lambda name=name, **job: ON_CLUSTERS[name](**job).tolist() for name in ("abc", "steered abc", "forecast")}
 
 
 @pytest.fixture

@@ -19,11 +19,12 @@ from hepnest.inference.approximate.steering import compressed, joint_prior
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.inputs import numbers
 from hepnest.numerics.runner import Runner
-from hepnest.numerics.streams import chosen_seed, stream
+from hepnest.numerics.streams import stream
 from hepnest.sampling.likelihood import Likelihood, log_likelihoods
 from hepnest.sampling.priors import Prior, as_prior
 from hepnest.sampling.record import Record
 from hepnest.sampling.user_functions import batched
+from hepnest.storage.resuming import Checkpoint, resuming
 
 _USUAL_COST = 1e-4  # seconds, at which calls are worth saving, and worth threads if the user has declared it
 
@@ -48,6 +49,7 @@ def abc(
     threads: int | None = None,
     progress: bool | None = None,
     executor: Any = None,
+    checkpoint: Checkpoint = None,
 ) -> Abc:
     """The posterior and evidence of a model that can only be simulated, at every tolerance down to the last.
 
@@ -57,9 +59,10 @@ def abc(
     `distance(data, observed)` is Euclidean by default. Without a `tolerance`, the run ends at an acceptance of 1e-6.
     A declared `cost` of 1e-4 seconds or more lets the simulator run on several threads.
     """
-    prior, seed = as_prior(prior, n_dim, vectorized, names), chosen_seed(seed)
+    prior = as_prior(prior, n_dim, vectorized, names)
     is_slow = cost is not None and positive_number("cost", cost) >= _USUAL_COST
-    runner, cost = Runner(threads if is_slow else 1, progress, executor), cost or _USUAL_COST
+    seed, runner = resuming(checkpoint, seed, Runner(threads if is_slow else 1, progress, executor))
+    cost = cost or _USUAL_COST
     if tolerance is not None and finite_number("tolerance", tolerance) < 0:
         raise HepnestError(f"tolerance cannot be negative, as {tolerance:g} is.")
     if distance is None and not np.isfinite(observed := numbers("The observed data", observed, booleans=True)).all():

@@ -16,10 +16,11 @@ from hepnest.inference.forecasts.models import Model
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.inputs import numbers
 from hepnest.numerics.runner import Runner
-from hepnest.numerics.streams import chosen_seed, stream
+from hepnest.numerics.streams import stream
 from hepnest.plot import inference as plots
 from hepnest.sampling.estimate import with_error
 from hepnest.storage.pictures import picture_writer
+from hepnest.storage.resuming import Checkpoint, resuming
 
 _BLOCK = 200  # data sets
 _EFFORTS = (1, 6)
@@ -114,6 +115,7 @@ def forecast(
     threads: int | None = None,
     progress: bool | None = None,
     executor: Any = None,
+    checkpoint: Checkpoint = None,
 ) -> Forecast:
     """If `model` is true, the chance that the data will favour it over `rival` by `bayes_factor`, at each design.
 
@@ -121,7 +123,8 @@ def forecast(
     """
     if not isinstance(model, Model) or not isinstance(rival, Model):
         raise HepnestError("forecast takes two Models: the one that is true, and its rival.")
-    given, designs, seed = designs, np.atleast_1d(numbers("The designs", designs, booleans=True)), chosen_seed(seed)
+    given, designs = designs, np.atleast_1d(numbers("The designs", designs, booleans=True))
+    seed, runner = resuming(checkpoint, seed, Runner(threads, progress, executor))
     if designs.ndim != 1 or not designs.size or not np.isfinite(designs).all():
         raise HepnestError("The designs must be a list of finite numbers, such as luminosities.")
     level = math.log(positive_number("bayes_factor", bayes_factor))
@@ -130,7 +133,7 @@ def forecast(
     # Whole numbers stay whole, since a design may be the size of a sample.
     keys = [(design, start) for design in np.ravel(given).tolist() for start in range(0, len(cube), _BLOCK)]
     block = functools.partial(_block, model, rival, cube, level, seed)
-    blocks = Runner(threads, progress, executor).map(block, keys, "Forecast")
+    blocks = runner.map(block, keys, "Forecast")
     log_k, errors = np.hstack(blocks).reshape(2, len(designs), len(cube))
     return Forecast(designs, float(bayes_factor), log_k, errors, model.parameters(cube), seed)
 
