@@ -7,7 +7,7 @@ import pytest
 from anesthetic.tension import tension_stats
 from helpers import assert_honest
 from inference_problems import BOX, PAIRS, TAILS, normal
-from scipy import stats
+from scipy import integrate, stats
 
 import hepnest
 from hepnest import HepnestError, inference
@@ -31,7 +31,7 @@ def assert_close(part, exact_log_l, points, tolerance=0.1):
     assert miss < min(2.5 * math.hypot(part.fit_error, part.log_z_error), tolerance)
 
 
-@pytest.mark.parametrize("name", ["skewed", "bounded", "shaped priors"])
+@pytest.mark.parametrize("name", ["skewed", "shaped priors", "5σ apart"])
 def test_two_marginal_likelihoods_give_the_joint_analysis(name):
     pair, points = PAIRS[name], runs(name)[0].posterior(2000)[:, :2]
     (log_z, mean_log_l, _, mean, spread), singles = pair.exact(0, 1), [pair.exact(k) for k in (0, 1)]
@@ -62,16 +62,16 @@ def test_the_combined_evidence_has_an_honest_error():
 
 
 def test_the_tension_of_full_runs_is_that_of_anesthetic_and_of_their_marginals(tmp_path):
-    one, other = runs("3σ apart")
-    joint = PAIRS["3σ apart"].joint_run(2)
-    found, marginal = inference.tension(one, other, joint=joint), inference.tension(*parts("3σ apart"), seed=0)
+    one, other = runs("5σ apart")
+    joint = PAIRS["5σ apart"].joint_run(2)
+    found, marginal = inference.tension(one, other, joint=joint), inference.tension(*parts("5σ apart"), seed=0)
     theirs = tension_stats(*(run.to_anesthetic().stats(20) for run in (joint, one, other))).mean()
     noise = math.hypot(*(run.record.evidence[1] for run in (joint, one, other)))
     assert (found.log_r, found.log_s) == pytest.approx((theirs["logR"], theirs["logS"]), abs=4 * noise)
     assert abs(marginal.log_r - found.log_r) < 4 * math.hypot(marginal.log_r_error, found.log_r_error)
-    exact = stats.norm.isf(stats.chi2.sf(9, 2) / 2)
+    exact = stats.norm.isf(stats.chi2.sf(25, 2) / 2)
     assert (found.sigma, marginal.sigma) == pytest.approx((exact, exact), abs=0.25)
-    assert inference.combine(*parts("3σ apart"), seed=0).plot(["$A", "B"], tmp_path / "both.png").legends
+    assert inference.combine(*parts("5σ apart"), seed=0).plot(["$A", "B"], tmp_path / "both.png").legends
 
 
 def test_posteriors_that_do_not_overlap_are_flagged():
@@ -80,9 +80,9 @@ def test_posteriors_that_do_not_overlap_are_flagged():
 
 
 def test_three_parts_may_have_their_parameters_in_any_order():
-    swapped = inference.marginalise(runs("bounded")[1], ["y", "x"])
-    both = inference.combine(*parts("bounded"), swapped, seed=0, threads=1)
-    assert abs(both.log_z - PAIRS["bounded"].exact(0, 1, 1)[0]) < 4 * math.sqrt(2) * both.log_z_error
+    swapped = inference.marginalise(runs("skewed")[1], ["y", "x"])
+    both = inference.combine(*parts("skewed"), swapped, seed=0, threads=1)
+    assert abs(both.log_z - PAIRS["skewed"].exact(0, 1, 1)[0]) < 4 * math.sqrt(2) * both.log_z_error
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_a_narrow_peak_and_a_periodic_parameter():
 
 
 def test_it_serves_as_a_likelihood_and_as_a_prior():
-    pair, (first, _) = PAIRS["skewed"], parts("skewed")
+    pair, (first, _) = PAIRS["5σ apart"], parts("5σ apart")
     again = sample(first, BOX, atol=0.005)
     assert abs(again.log_z - first.log_z) < 4 * again.log_z_error
     later = sample(lambda p: pair.log_l(1, *p.T), first.as_prior({"a": stats.norm(), "b": stats.norm()}), atol=0.005)
@@ -131,6 +131,12 @@ def test_the_likelihood_holds_out_to_five_sigma(name, tmp_path):
     np.testing.assert_allclose(part(points), exact, atol=0.2)
     assert part.reach > 5
     assert part.error(points).max() < 0.2
+    shares = np.geomspace(1e-6, 0.5, 10)
+    grid = np.linspace(*tail.prior[0].support(), 24_001)
+    below = integrate.cumulative_trapezoid(np.exp(tail.exact(grid[:, None])), grid, initial=0)
+    np.testing.assert_allclose(
+        np.interp(part.as_prior()(shares[:, None])[:, 0], grid, below / below[-1]), shares, rtol=0.15
+    )
     run.save(tmp_path / "run.h5")
     unaided = inference.marginalise(hepnest.load(tmp_path / "run.h5"), 0)
     assert 2.5 < unaided.reach < part.reach
@@ -166,10 +172,17 @@ def test_a_saved_one_is_the_same(tmp_path):
     assert repr(loaded) == repr(part)
 
 
-def test_format_1_opens():
+@pytest.mark.parametrize(
+    ("version", "then"),
+    [(1, [-9.0229728585, -0.8810912097, -7.0669540412]), (2, [-8.8876023958, -0.8878705531, -7.0153785079])],
+)
+def test_each_format_opens(version, then):
     """It is of a unit normal in x, with mean 1, on a flat prior from −5 to 5."""
-    part = hepnest.load(Path(__file__).parent / "saved" / "marginal_likelihood_v1.h5")
+    part = hepnest.load(Path(__file__).parent / "saved" / f"marginal_likelihood_v{version}.h5")
     assert part.names == ("x",)
+    np.testing.assert_allclose(part([-3.0, 1.0, 4.5]), then, rtol=1e-9)
+    assert abs(part(-3.0) - normal(-3.0, 1)) < 4 * part.error(-3.0) + 0.05
+    assert inference.tension(part, part, seed=0, atol=0.02, n_live=200).sigma < 1
     np.testing.assert_allclose(part([0.0, 1.0, 2.0]), normal(np.arange(3.0), 1), atol=0.2)
     assert part.as_prior()(np.array([0.5])) == pytest.approx([1], abs=0.15)
 

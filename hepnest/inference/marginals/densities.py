@@ -84,21 +84,21 @@ def refined(rough: Gaussians, coordinates: Array, weights: Array, rng: np.random
     is_guide = rng.random(len(coordinates)) < 0.75
     guides, judges = weights[is_guide] / weights[is_guide].sum(), weights[~is_guide] / weights[~is_guide].sum()
     guiding, judging, n_eff = coordinates[is_guide], coordinates[~is_guide], effective_size(guides)
-    best = trial = _settled(rough, guiding, guides)
+    best = trial = settled(rough, guiding, guides)
     for _ in range(5):
         n_large = int(np.sum(trial.shares * n_eff > 20 * fewest_points(coordinates.shape[1])))
         if (n_splits := min(_MOST_COMPONENTS - len(trial), n_large)) <= 0:
             break
-        trial = _settled(doubled(trial, n_splits, guiding, guides), guiding, guides)
+        trial = settled(doubled(trial, n_splits, guiding, guides), guiding, guides)
         gains = trial.log_density(judging) - best.log_density(judging)
         if judges @ gains > np.linalg.norm(judges * (gains - judges @ gains)):
             best = trial
         elif len(trial) > 2 * len(best):
             break
-    return _settled(best, coordinates, weights)
+    return settled(best, coordinates, weights)
 
 
-def _settled(gaussians: Gaussians, points: Array, weights: Array) -> Gaussians:
+def settled(gaussians: Gaussians, points: Array, weights: Array) -> Gaussians:
     work = len(points) * len(gaussians) * (12 + points.shape[1] ** 2 / 4)
     for _ in range(int(np.clip(_WORK / work, 4, _STEPS)) if len(gaussians) > 1 else 1):
         check_cancelled()

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hepnest.inference.marginals.densities import fitted_mixture
+from hepnest.inference.marginals.imitation import imitation
 from hepnest.inference.marginals.surfaces import Surface
 from hepnest.numerics.arrays import Array
-from hepnest.numerics.streams import stream
 from hepnest.sampling.chart import turn
 from hepnest.sampling.gaussians import Gaussians
 from hepnest.sampling.mixture import Mixture
@@ -84,7 +83,7 @@ class MappedDensity:
     @functools.cached_property
     def mixture(self) -> Mixture:
         """One that can be drawn from."""
-        return fitted_mixture(self.points, self.weights, self.periodic, stream(0, "mixture"))
+        return imitation(self.log_density, self.points, self.weights, self.periodic)
 
     def based(self, cube: Array) -> tuple[Array, Array]:
         """Coordinates, and the core's log density in the cube."""
