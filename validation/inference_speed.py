@@ -15,7 +15,7 @@ import hepnest
 from hepnest import inference
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from inference_problems import PAIRS, Scan
+from inference_problems import PAIRS, TAILS, Scan
 
 N_STEPS, BURN_IN = 6000, 5  # the latter in autocorrelation times
 
@@ -83,13 +83,14 @@ def bananas(n_kept):
 def marginal():
     cases = {name: (pair.run(0, 0), ["x", "y"]) for name, pair in list(PAIRS.items())[:6]}
     cases |= {f"{n} curved parameters": bananas(n) for n in (4, 8, 12)}
+    cases["4 couplings"] = TAILS["4 couplings"].run(0), range(4)
     inference.marginalise(*cases["Gaussian"])
-    print("| Posterior | Components | Fit, s | µs a point | `fit_error` |\n|---|---|---|---|---|")
+    print("| Posterior | Fit, s | µs a point | `fit_error` |\n|---|---|---|---|")
     for name, (run, kept) in cases.items():
         found, seconds = timed(inference.marginalise, run, kept)
-        points, n = run.posterior(200_000)[:, : len(kept)].copy(), len(found.fitted_posterior.mixture.gaussians)
+        points = run.posterior(200_000)[:, : len(kept)].copy()
         each = min(timed(found, points)[1] for _ in range(3)) / len(points)
-        print(f"| {name} | {n} | {seconds:.2f} | {1e6 * each:.2f} | {found.fit_error:.3f} |", flush=True)
+        print(f"| {name} | {seconds:.2f} | {1e6 * each:.2f} | {found.fit_error:.3f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """How far down a density's tails points lie, and what each sample is worth there."""
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -76,11 +77,15 @@ class Depths:
 
     def even_weights(self, least: float = 10) -> Array:
         """Under which each nat has the same mass, or less if it has fewer points than most, and than `least`."""
-        weights = self.masses * self.factors(max(float(np.quantile(self._totals, 0.3)), least))
-        # A bound is where a null hypothesis lies, and a fit has points on only one side of it.
+        return self._even(least) * self.favours
+
+    @functools.cached_property
+    def favours(self) -> Array:
+        """A bound is where a null hypothesis lies, and a fit has points on only one side of it."""
+        weights = self._even(10)
         spreads = np.sqrt(np.diag(np.atleast_2d(np.cov(self.kept.T, aweights=weights, ddof=0))))
         distances = np.abs(self.kept - np.arange(2)[:, None, None]) / (_NEAR * spreads + 1e-300)
-        return weights * (1 + _FAVOUR * np.sum(np.exp(-distances) * self._is_bounded[:, None], axis=(0, 2)))
+        return np.asarray(1 + _FAVOUR * np.sum(np.exp(-distances) * self._is_bounded[:, None], axis=(0, 2)))
 
     def factors(self, most: float) -> Array:
         """That turn masses into counts, of at most so many in a nat, or a few times that in the bulk."""
@@ -91,6 +96,9 @@ class Depths:
         below = self._below.take(np.searchsorted(self._levels, log_density, "right") - 1, mode="clip")
         worths = self._worths.sum(axis=0) * self._caps(most)
         return worths.take(np.log(1 / below).astype(int), mode="clip") / below + 1e-300
+
+    def _even(self, least: float) -> Array:
+        return self.masses * self.factors(max(float(np.quantile(self._totals, 0.3)), least))
 
     def _caps(self, most: float) -> Array:
         return np.minimum(most * (1 + 3 * np.exp(-np.arange(len(self._totals)))) / (self._totals + 1e-9), 1)

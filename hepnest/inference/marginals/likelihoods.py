@@ -62,9 +62,11 @@ class MarginalLikelihood:
         """Of log L at each point, apart from that of log Z."""
         points = points_of(points, self.names)
         rows = points.reshape(-1, len(self.names))
-        blocks = np.array_split(to_cube(self.axes, rows), len(rows) // _BLOCK + 1)
-        errors = np.hstack([np.linalg.norm([each.errors(cube) for each in self._densities], axis=0) for cube in blocks])
-        return np.where(is_supported(self.axes, rows), errors, np.inf).reshape(points.shape[:-1])[()]
+        errors, inside = np.full(len(rows), np.inf), np.flatnonzero(is_supported(self.axes, rows))
+        for block in np.array_split(inside, len(inside) // _BLOCK + 1):
+            cube = to_cube(self.axes, rows[block])
+            errors[block] = np.linalg.norm([each.errors(cube) for each in self._densities], axis=0)
+        return errors.reshape(points.shape[:-1])[()]
 
     def variations(self, points: Array) -> Array:
         """(replicas, points): changes of log L that its errors allow and that keep Z, the same in each call."""

@@ -40,6 +40,7 @@ def paired(
 ) -> Readings:
     """Points that each have a mass and a volume. The lightest are thinned."""
     factors = depths.factors((n := min(len(depths.masses), _MOST_PAIRED)) / _NATS)
+    factors *= 1 if is_sparse else depths.favours  # as the draws did
     masses, log_volumes = depths.masses * factors, depths.log_volumes + np.log(factors) + log_conditionals
     sizes = masses + np.exp(np.minimum(log_volumes + depths.log_density, 3))
     rows, shares = thinning(sizes / sizes.sum(), n)

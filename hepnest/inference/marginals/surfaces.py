@@ -22,6 +22,7 @@ from hepnest.sampling.gaussians import Gaussians
 
 _FLOOR = 24.0  # of the base, in nats below the gates' density
 _COVERED, _FADING = 1e-5, 10.0  # the share of a gate that lies where it fades; and the χ² over which it does
+_EDGE = 1000.0  # one over the coverage below which the surface has ended
 _SEEN = 0.05  # a mass
 _NO_ROOF = np.array([1e300, 1e300, 0.0])
 N_REPLICAS = 32
@@ -80,7 +81,7 @@ class Surface:
         replicas[:, first] -= level * replicas[:, -1]
         misfits = _misfits(gates, parts.argmax(axis=1), readings, regression.residuals, rng)
         surface = replace(blank, coefficients=coefficients, replicas=replicas, misfits=misfits, roof=_NO_ROOF)
-        return replace(surface, roof=_roof(surface(points, base), log_gates, readings.masses))
+        return replace(surface, roof=_roof(surface(points, readings.base), log_gates, readings.masses))
 
     def __call__(self, points: Array, base: Array) -> Array:
         (n, n_dim), gates, (parents, axes) = points.shape, self.gates, _recipe(points.shape[1], self.mixing)
@@ -239,8 +240,9 @@ def _evaluate(
             store(work, powers + term, load(work, powers + parents[term]) * load(work, whites + axes[term]))
             polynomial += coefficients[at + term] * load(work, powers + term)
         log_gates = peak + log(total)
-        base = maximum(read_column(bases, row, 0), log_gates - _FLOOR)
+        rough = read_column(bases, row, 0)
+        base = maximum(rough, log_gates - _FLOOR)
         change = shift + slope * base + coverage * (polynomial + (coefficients[-1] - 1) * base)
-        write_column(
-            found, row, 0, minimum(base + change / total, minimum(splat(limits[0]), limits[1] + limits[2] * log_gates))
-        )
+        roof = maximum(minimum(splat(limits[0]), limits[1] + limits[2] * log_gates), rough)
+        beyond = clip(1.0 - _EDGE * coverage / total, splat(0.0), splat(1.0))  # where the base needs no floor
+        write_column(found, row, 0, minimum(base + change / total + beyond * (rough - base), roof))

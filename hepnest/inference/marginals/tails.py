@@ -106,7 +106,7 @@ def _audited(density: MappedDensity, sources: Sequence[Source]) -> MappedDensity
     misfit, errors = float(shares @ density.errors(depths.kept[bulk]) ** 2), density.errors(depths.kept[even])
     bands = depths.bands[even]
     is_good = np.bincount(bands, errors < _GOOD) >= np.maximum(0.7 * np.bincount(bands), 1)
-    reach = abs(float(ndtri(math.exp(-np.argmin(np.r_[is_good, False])) / 2)))
+    reach = min(abs(float(ndtri(math.exp(-np.argmin(np.r_[is_good, False])) / 2))), 6.0)
     return replace(density, points=depths.kept[rows], weights=weights[rows], misfit=misfit, reach=reach)
 
 
