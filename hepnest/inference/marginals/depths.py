@@ -85,7 +85,9 @@ class Depths:
         weights = self._even(10)
         spreads = np.sqrt(np.diag(np.atleast_2d(np.cov(self.kept.T, aweights=weights, ddof=0))))
         distances = np.abs(self.kept - np.arange(2)[:, None, None]) / (_NEAR * spreads + 1e-300)
-        return np.asarray(1 + _FAVOUR * np.sum(np.exp(-distances) * self._is_bounded[:, None], axis=(0, 2)))
+        # At an open end, a level of L holds ever less of the prior. One parameter has points to spare for that.
+        far = (self.kept.shape[1] == 1) * 0.2 / (distances + 0.05)
+        return np.asarray(1 + _FAVOUR * np.where(self._is_bounded[:, None], np.exp(-distances), far).sum(axis=(0, 2)))
 
     def factors(self, most: float) -> Array:
         """That turn masses into counts, of at most so many in a nat, or a few times that in the bulk."""
