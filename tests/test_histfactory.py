@@ -89,6 +89,15 @@ def test_known_workspaces(name, q0):
     assert q0_of(PUBLIC / f"{name}.json") == pytest.approx(q0, rel=1e-4)
 
 
+@pytest.mark.skipif(not PUBLIC.is_dir(), reason="needs the public data")
+def test_the_proposal_covers_the_tail_of_a_lesser_optimum():
+    spec = json.loads((PUBLIC / "multichan_coupledhistosys_histfactory.json").read_text())
+    observations = sorted(spec["observations"], key=lambda each: each["name"])
+    observations[0]["data"], observations[1]["data"] = [207, 263], [110, 105]
+    p = workspace_p_value(spec, seed=1, threads=1)
+    assert p.method == "importance sampling" and p.n_calls < 50_000
+
+
 def test_the_better_of_two_optima_is_found():
     """Both variations raise the background, so that α = 0 is a saddle, and a fit that stayed there would see 4.6σ."""
     spec = counting([1], [100], [150], modifier("normsys", "both_up", {"lo": 1.3, "hi": 1.3}))
