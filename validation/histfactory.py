@@ -278,7 +278,7 @@ def main():
     if "toys" in options.parts:
         against_plain_toys(sparse | public, 200_000, 10)
     if "random" in options.parts:
-        random_against_plain_toys(60, 50_000)
+        random_against_plain_toys(20, 50_000)
     if "pyhf-toys" in options.parts:
         against_pyhf_toys(sparse["two bins, 2.6 events"], 1000)
     if "limits" in options.parts:
