@@ -74,7 +74,9 @@ class Sharpener:
                 break
             log_z, noise = lesson.log_z + math.log(tally.moments.mean), tally.moments.error / tally.moments.mean
             missed = _missed(lesson, lesson.log_z + math.log(tally.moments.largest))
-            results.append(Sharpened(log_z, noise, -math.log1p(-min(missed, 1 - 1e-9)), tally.draws))
+            missed = -math.log1p(-min(missed, 1 - 1e-9))
+            # Heavy tails always leave a little out. More than the noise is a fault, and widens the error.
+            results.append(Sharpened(log_z + min(missed, noise), noise, missed, tally.draws))
             if results[-1].is_whole:
                 return results[-1]
         return min(results, key=lambda result: result.error, default=None)
