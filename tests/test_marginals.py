@@ -1,5 +1,7 @@
+import copy
 import functools
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -120,6 +122,19 @@ def test_it_serves_as_a_likelihood_and_as_a_prior():
     assert later.names == ("x", "y", "a", "b")
     assert first.log_z + later.log_z == pytest.approx(log_z, abs=0.05)
     np.testing.assert_allclose((later.mean[:2] - mean) / spread, 0, atol=0.1)
+
+
+def test_a_run_makes_up_for_a_mixture_that_misfits_its_prior():
+    first = copy.deepcopy(parts("5σ apart")[0])
+    density, rough = first.fitted_posterior, first.fitted_posterior.mixture.gaussians
+    vars(density)["mixture"] = replace(density.mixture, gaussians=replace(rough, whiteners=0.8 * rough.whiteners))
+    mean = first.weights @ first.points
+
+    def second(p):
+        return normal(p, mean, 0.1).sum(axis=1)
+
+    later, joint = sample(second, first.as_prior(), atol=0.01), sample(lambda p: first(p) + second(p), BOX, atol=0.01)
+    assert abs(first.log_z + later.log_z - joint.log_z) < 4 * np.hypot(later.log_z_error, joint.log_z_error)
 
 
 @pytest.mark.parametrize("name", ["On/off counting, 5σ", "Heavy tails, from an uncertain error"])

@@ -34,6 +34,11 @@ class Sharpened:
         draws = Weighted.pooled([part.draws for part in parts], shares.tolist()).thinned(2 * MOST_DRAWS_KEPT)
         return cls(log_z, noise, missed, draws)
 
+    def reweighted(self, log_ratio: Callable[[Array], Array]) -> Sharpened:
+        weights, log_gain = normalised(np.log(self.draws.weights + 1e-300) + log_ratio(self.draws.states))
+        noise = math.hypot(self.noise, np.linalg.norm(weights - self.draws.weights))
+        return Sharpened(self.log_z + log_gain, noise, self.missed, replace(self.draws, weights=weights))
+
     @property
     def is_whole(self) -> bool:
         return self.missed <= self.noise

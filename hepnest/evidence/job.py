@@ -102,6 +102,8 @@ class Job:
             return before
         sharpener = Sharpener(self.likelihood, found, self.settings.atol, self.ledger, self.runner)
         sharpened = sharpener.sharpen(f"draws {effort}", [before.draws] if before else [])
+        if sharpened and (misfit := self.likelihood.prior.misfit):
+            sharpened = sharpened.reweighted(misfit)
         if sharpened is None or before is None or disagree(sharpened.estimate, before.estimate):
             return sharpened or before  # the later fit knew all that the earlier did
         return Sharpened.combined([before, sharpened])

@@ -24,6 +24,7 @@ class Prior:
     product: Product | None = None  # if each parameter has a distribution of its own
     periodic: tuple[int, ...] = ()
     derived: tuple[Batched, ...] = ()  # their names follow the parameters'
+    misfit: Batched | None = None  # of a learned transform, in the cube: ln(the density meant / the density made)
 
     def columns(self, cube: Array) -> Array:
         """Parameters, and then derived quantities."""
@@ -92,7 +93,8 @@ def _from_transform(function: Callable, n_dim: int | None, vectorized: bool) -> 
     if n_dim is None:
         raise HepnestError("A prior that is a transform of the unit cube needs n_dim.")
     n_dim, transform = _dimensions(n_dim), functools.partial(_as_rows, batched(function, vectorized, "The prior"))
-    return Prior(n_dim, transform, _numbered(transform(np.full((2, n_dim), 0.5)).shape[1]))
+    names = _numbered(transform(np.full((2, n_dim), 0.5)).shape[1])
+    return Prior(n_dim, transform, names, misfit=getattr(function, "misfit", None))
 
 
 def _as_rows(transform: Batched, cube: Array) -> Array:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from hepnest.inference.marginals.axes import Axis, from_cube
+from hepnest.inference.marginals.densities import FittedDensity
+from hepnest.inference.marginals.mapped import MappedDensity
 from hepnest.numerics.arrays import Array, Floats1, Floats2, Floats3, floats
 from hepnest.numerics.jit import inline, kernel
-from hepnest.sampling.mixture import Mixture
 from hepnest.sampling.priors import as_prior
 
 _MOST_STEPS, _TOLERANCE = 80, 1e-7  # Newton's last step squares the error
@@ -18,11 +19,16 @@ _REACH = 9.0  # standard deviations
 
 
 class LearnedPrior:
-    """A transform of one point of the cube or of many. `hepnest.sample` takes `n_dim` and `names` from it."""
+    """A transform of one point of the cube or of many. `hepnest.sample` takes `n_dim`, `names` and `misfit` from it."""
 
     def __init__(
-        self, names: tuple[str, ...], axes: tuple[Axis, ...], mixture: Mixture, others: Mapping[str, Any]
+        self,
+        names: tuple[str, ...],
+        axes: tuple[Axis, ...],
+        density: MappedDensity | FittedDensity,
+        others: Mapping[str, Any],
     ) -> None:
+        self._density, mixture = density, density.mixture
         assert mixture.chart is not None
         assert mixture.gaussians is not None
         self._axes, self._chart, self._gaussians = axes, mixture.chart, mixture.gaussians
@@ -33,13 +39,24 @@ class LearnedPrior:
         self._faces = unturned.from_cube(np.repeat([[0.0], [1.0]], len(axes), axis=1))[0]
 
     def __call__(self, cube: Array) -> Array:
-        rows, n, mixture = np.atleast_2d(cube), len(self._axes), self._gaussians
-        coordinates, work = np.empty((len(rows), n)), np.empty((3, len(mixture)))
-        _quantiles(mixture.shares, mixture.means, mixture.whiteners, self._faces, floats(rows), coordinates, work)
-        points = from_cube(self._axes, self._chart.to_cube(coordinates))
+        rows, n = np.atleast_2d(cube), len(self._axes)
+        points = from_cube(self._axes, self._placed(rows)[0])
         if self._others:
             points = np.hstack([points, self._others.transform(rows[:, n:])])
         return points.reshape(np.shape(cube))
+
+    def misfit(self, cube: Array) -> Array:
+        """ln(the posterior's density / the mixture's) at the points that these map to."""
+        own, log_density = self._placed(cube)
+        return self._density.log_density(own) - log_density - self._chart.from_cube(own)[1]
+
+    def _placed(self, rows: Array) -> tuple[Array, Array]:
+        """Points in the cube of the axes, and their log density in the chart."""
+        mixture, log_density = self._gaussians, np.zeros(len(rows))
+        coordinates, work = np.empty((len(rows), len(self._axes))), np.empty((3, len(mixture)))
+        shapes = mixture.shares, mixture.means, mixture.whiteners, self._faces
+        _quantiles(*shapes, floats(rows), coordinates, log_density, work)
+        return self._chart.to_cube(coordinates), log_density
 
     def __repr__(self) -> str:
         return f"LearnedPrior({', '.join(self.names)})"
@@ -59,7 +76,14 @@ def _below(x: float, shares: Array, centres: Array, slopes: Array) -> tuple[floa
 
 @kernel
 def _quantiles(
-    shares: Floats1, means: Floats2, whiteners: Floats3, faces: Floats2, cube: Floats2, points: Floats2, work: Floats2
+    shares: Floats1,
+    means: Floats2,
+    whiteners: Floats3,
+    faces: Floats2,
+    cube: Floats2,
+    points: Floats2,
+    log_density: Floats1,
+    work: Floats2,
 ) -> None:
     parts, centres, slopes = work[0], work[1], work[2]
     for row in range(len(points)):
@@ -87,5 +111,6 @@ def _quantiles(
             for k in range(len(shares)):
                 parts[k] *= slopes[k] * math.exp(-(((x - centres[k]) * slopes[k]) ** 2) / 2) + 1e-200
                 total += parts[k]
+            log_density[row] += math.log(total / (math.sqrt(2 * math.pi) * (last - first + 1e-300)))
             for k in range(len(shares)):
                 parts[k] /= total

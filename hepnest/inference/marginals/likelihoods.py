@@ -168,7 +168,7 @@ class MarginalLikelihood:
 
     def as_prior(self, others: Mapping[str, Any] | None = None) -> LearnedPrior:
         """The posterior as a prior for `hepnest.sample`, followed by further parameters with their distributions."""
-        return LearnedPrior(self.names, self.axes, self.fitted_posterior.mixture, others or {})
+        return LearnedPrior(self.names, self.axes, self.fitted_posterior, others or {})
 
     def save(self, path: str | os.PathLike) -> None:
         """For `hepnest.load`."""
