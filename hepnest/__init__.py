@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from hepnest.significance.shapes import Template as Template
     from hepnest.significance.spectrum import Spectrum as Spectrum
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Imported on first use, so that `hepnest --help` does not wait for Numba.
 _HOMES = {
