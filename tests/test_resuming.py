@@ -2,12 +2,15 @@
 
 import pickle
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import helpers
 import numpy as np
 import pytest
+import scipy.stats
 from helpers import ROOT
 from significance_problems import DIJETS, EDGES, NEAR_THREE_SIGMA, with_bump
 from test_clusters import JOBS as ON_CLUSTERS
@@ -17,6 +20,7 @@ import hepnest
 from hepnest.numerics.runner import Runner
 from hepnest.sampling.likelihood import Likelihood
 from hepnest.sampling.priors import as_prior
+from hepnest.storage.digests import digest
 from hepnest.storage.journal import Journal
 from hepnest.storage.packing import Packer
 from hepnest.storage.resuming import resuming
@@ -104,8 +108,6 @@ def test_a_likelihood_is_not_called_again_for_the_same_batch(path):
 
 
 class Scaled:
-    """What a user's object holds is in no digest."""
-
     def __init__(self, factor):
         self.factor = factor
 
@@ -128,6 +130,38 @@ def test_another_job_takes_nothing_from_the_file(path, monkeypatch):
         check(hepnest.upper_limit, counts, np.full(40, 200), edges=np.arange(41), width=0.5)
     for mass in (173, 173.001):
         check(tops(parameters={"MT": mass}).cross_section, 3e-4)
+
+
+SETTINGS = {"cuts": [Scaled(1)], "noise": scipy.stats.norm(0, 1), "lock": threading.Lock()}
+
+
+def test_a_digest_sees_all_that_a_function_reads(monkeypatch):
+    def reading(x, *, factor=1):
+        return sum(SETTINGS[name] for name in x) + helpers.ROOT
+
+    found = [digest(reading)]
+    for change in [
+        lambda: monkeypatch.setattr(SETTINGS["cuts"][0], "factor", 2),
+        lambda: monkeypatch.setattr(Scaled, "__call__", chi2),
+        lambda: monkeypatch.setitem(SETTINGS, "noise", scipy.stats.norm(0, 2)),
+        lambda: monkeypatch.setattr(helpers, "ROOT", Path("elsewhere")),
+        lambda: reading.__kwdefaults__.update(factor=2),
+    ]:
+        change()
+        found.append(digest(reading))
+    assert len(set(found)) == len(found)
+    SETTINGS["noise"].rvs()
+    assert digest(reading) == found[-1]
+
+
+def test_a_tally_that_a_function_keeps_does_not_stop_it_resuming(path):
+    def n_calls(sizes):
+        hepnest.p_value(
+            lambda x: sizes.append(len(x)) or chi2(x), 3, 2.95, 0.01, vectorized=True, seed=1, checkpoint=path
+        )
+        return sum(sizes)
+
+    assert 0.4 * n_calls([]) > n_calls([])
 
 
 def test_a_damaged_entry_is_run_again(path):

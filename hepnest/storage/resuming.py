@@ -11,7 +11,7 @@ import hepnest
 from hepnest.errors import HepnestError
 from hepnest.numerics.runner import Runner
 from hepnest.numerics.streams import chosen_seed
-from hepnest.storage.digests import digest
+from hepnest.storage.digests import Known, digest
 from hepnest.storage.journal import Journal
 from hepnest.storage.packing import Packer
 
@@ -35,12 +35,12 @@ def resuming(checkpoint: Checkpoint, seed: int | None, runner: Runner) -> tuple[
 class _Entries:
     """The results of one block. Each is named by the block, its key and the first result, so no other job finds it.
 
-    The first key is always run. That shows changes that a digest cannot see, as in a user's objects or in the CPU.
+    The first key is always run. That shows changes that a digest cannot see, as in a file that is read or in the CPU.
     """
 
-    def __init__(self, journal: Journal, block: Callable, shipped: Any) -> None:
+    def __init__(self, journal: Journal, work: bytes, shipped: Any) -> None:
         self.shipped, self._journal, self._packer = shipped, journal, Packer()
-        self._work, self._first = digest(hepnest.__version__, block), b""
+        self._work, self._first = work, b""
         self.may_exist = self._work in journal
 
     def recall(self, key: Any) -> Any:
@@ -64,9 +64,13 @@ class _Resuming(Runner):
     def __init__(self, runner: Runner, journal: Journal) -> None:
         vars(self).update(vars(runner))
         self._plain, self._journal = runner, journal
+        self._users_own: Known = {}
 
     def shipped(self, block: Any) -> _Entries:
-        return block if isinstance(block, _Entries) else _Entries(self._journal, block, self._plain.shipped(block))
+        if isinstance(block, _Entries):
+            return block
+        work = digest(hepnest.__version__, block, lasting=self._users_own)
+        return _Entries(self._journal, work, self._plain.shipped(block))
 
     @contextlib.contextmanager
     def results[T, R](self, block: Callable[[T], R], keys: Iterable[T], spare: int = 1) -> Iterator[Iterator[R]]:
