@@ -10,7 +10,7 @@ from scipy import stats
 
 import hepnest
 from hepnest import HepnestError, inference
-from hepnest.inference.approximate.scripted import Scripted
+from hepnest.inference.approximate.scripted import Scripted, UnscriptedError
 from hepnest.sampling.priors import as_prior
 
 
@@ -101,6 +101,18 @@ def test_scripted_draws_follow_numpy(draw):
 )
 def test_other_draws_are_not_scripted(simulator):
     assert Scripted.of(simulator, as_prior(1), True, np.random.default_rng(0)) is None
+
+
+def test_a_simulator_cannot_hide_that_it_left_its_script():
+    def guarded(p, rng):
+        try:
+            return rng.normal(size=1 + (p[0] > 1)).sum()
+        except ValueError:
+            return np.inf
+
+    scripted = Scripted.of(guarded, as_prior(1), False, np.random.default_rng(0))
+    with pytest.raises(UnscriptedError):
+        scripted(np.array([2.0]), np.array([0.5]))
 
 
 def test_a_simulator_that_leaves_its_script_gets_a_plain_generator():

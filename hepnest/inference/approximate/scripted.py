@@ -24,6 +24,7 @@ def _drawing(quantile: Callable[..., Any], **defaults: Any) -> Callable[..., Any
     def method(self: Script, *given: Any, **named: Any) -> Any:
         from scipy import stats
 
+        self.n_failed += 1  # until it returns, since a simulator may catch what is raised
         options = defaults | dict(zip(defaults, given, strict=False)) | named
         if len(options) != len(defaults) or len(given) > len(defaults):
             raise UnscriptedError
@@ -34,6 +35,7 @@ def _drawing(quantile: Callable[..., Any], **defaults: Any) -> Callable[..., Any
         )
         if not np.isfinite(found).all():
             raise UnscriptedError
+        self.n_failed -= 1
         return found[()]
 
     return method
@@ -44,7 +46,7 @@ class Script(np.random.Generator):
 
     def __init__(self, uniforms: Array, seed: int) -> None:
         super().__init__(np.random.PCG64(seed))
-        self._uniforms, self.n_taken = uniforms.clip(1e-300, 1 - 1e-16), 0
+        self._uniforms, self.n_taken, self.n_failed = uniforms.clip(1e-300, 1 - 1e-16), 0, 0
 
     def take(self, size: Any) -> Array:
         shape, rows = tuple(np.atleast_1d(size).astype(int)), self._uniforms.shape[:-1]
@@ -112,6 +114,6 @@ class Scripted:
     def _played(self, parameters: Array, uniforms: Array, seed: int) -> tuple[Any, int]:
         before = (script := Script(uniforms, seed)).bit_generator.state
         data = self.simulator(parameters, script)
-        if script.bit_generator.state != before:
+        if script.n_failed or script.bit_generator.state != before:
             raise UnscriptedError
         return data, script.n_taken
