@@ -139,6 +139,21 @@ def test_lhe_weights_come_from_tags_before_lists(tmp_path):
     assert found.variations.tolist() == [[1, 2], [3, 4], [3, 4]]
 
 
+def test_lhe_weights_go_by_their_names(tmp_path):
+    event = lhe_event(rest="<wgt id='b'>4</wgt><wgt id='a'>3</wgt>")
+    assert foreign_lhe(tmp_path / "a.lhe", event).variations.tolist() == [[3, 4]]
+
+
+def test_lhe_comments_are_skipped(tmp_path, monkeypatch):
+    monkeypatch.setattr("hepnest.events.lhe_reader._BLOCK", 50)  # so that blocks end within them
+    events = [
+        lhe_event("1"),
+        f"<!-- {lhe_event('2')} -->",
+        lhe_event("3", "<!-- <wgt>0</wgt> --><weights>1 2</weights>"),
+    ]
+    assert foreign_lhe(tmp_path / "a.lhe", *events).momenta[:, 2, 1].tolist() == [1, 3]
+
+
 @pytest.mark.parametrize(
     ("event", "cause"),
     [(lhe_event(px), "13 for each") for px in ("", "1 1", "1e", "1.5-2.5", "x", "-", "1,5")]

@@ -21,7 +21,8 @@ from hepnest.numerics.arrays import Array
 from hepnest.storage.compressed import open_unzipped
 
 _BLOCK = 2**23
-_LONGEST_HEADER = 2**27
+_LONGEST_HEADER, _LONGEST_EVENT = 2**27, 2**20
+_COMMENT = re.compile(rb"(?s)<!--.*?-->")
 _FORTRAN = bytes.maketrans(b"Dd", b"ee")
 
 
@@ -41,7 +42,10 @@ class LheReader:
             text = bytearray(_header(file)[1])
             while True:
                 text += (block := file.read(_BLOCK))
-                if (end := text.rfind(CLOSE) + len(CLOSE)) >= len(CLOSE):
+                if (limit := text.find(b"<!--")) >= 0:
+                    text = bytearray(_COMMENT.sub(b"", text))
+                    limit = text.find(b"<!--")  # one that ends in a later block
+                if (end := text.rfind(CLOSE, 0, len(text) if limit < 0 else limit) + len(CLOSE)) >= len(CLOSE):
                     yield self._batch(np.frombuffer(text, np.uint8, end))
                     text = text[end:]
                 if not block or len(text) > _LONGEST_HEADER:
@@ -75,8 +79,7 @@ class LheReader:
         if len(numbers) < 14 or len(numbers) < 10 + 4 * numbers[9]:
             raise HepnestError("its <init> block is incomplete")
         processes, self._strategy = numbers[10 : 10 + 4 * int(numbers[9])].reshape(-1, 4), abs(numbers[8])
-        ids = re.findall(rb"""<weight\s[^>]*?\bid\s*=\s*["']([^"']*)""", header)
-        named = dict.fromkeys((html.unescape(name.decode(errors="replace")) for name in ids), 0.0)
+        named = dict.fromkeys(_ids(b"weight", header), 0.0)
         n_beams = 2 if numbers[1] else 1
         symbol, unit = ("σ", "pb") if n_beams == 2 else ("Γ", "GeV")
         value, error = float(processes[:, 0].sum()), float(np.linalg.norm(processes[:, 1]))
@@ -106,12 +109,24 @@ class LheReader:
         return EventBatch(
             **legs,
             weights=weight,
-            variations=varied.reshape(len(heads), -1) if self.run.weight_names else np.empty((len(heads), 0)),
+            variations=self._in_listed_order(varied.reshape(len(heads), -1), text),
             x=self.run.momentum_fractions(legs["momenta"]),
             mu_r=scale,
             mu_f=scale,
             alpha_s=alpha_s,
         )
+
+    def _in_listed_order(self, varied: Array, text: Array) -> Array:
+        """Events may name their weights in another order than the header's. The first speaks for the rest."""
+        listed, ids = list(self.run.weight_names), _ids(b"wgt", text[:_LONGEST_EVENT].tobytes().partition(CLOSE)[0])
+        if ids != listed and sorted(ids) == sorted(listed):
+            return varied[:, [ids.index(name) for name in listed]]
+        return varied if listed else np.empty((len(varied), 0))
+
+
+def _ids(tag: bytes, text: bytes) -> list[str]:
+    found = re.findall(rb"""<%s\s[^>]*?\bid\s*=\s*["']([^"']*)""" % tag, text)
+    return [html.unescape(name.decode(errors="replace")) for name in found]
 
 
 def _header(file: IO[bytes]) -> tuple[bytes, bytes]:
