@@ -10,8 +10,8 @@ import numpy as np
 
 from hepnest.errors import HepnestError, positive_number, suggestion
 from hepnest.numerics.arrays import Array, Floats2, Floats3, floats
+from hepnest.numerics.inputs import numbers
 from hepnest.numerics.jit import kernel
-from hepnest.significance.binned import numbers
 from hepnest.significance.fitting import Fit, Model, fit
 from hepnest.significance.spectrum import Spectrum
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hepnest.errors import HepnestError
 from hepnest.numerics.arrays import Array
-from hepnest.significance.binned import numbers
+from hepnest.numerics.inputs import numbers
 from hepnest.significance.shapes import Shape, Template, signal_shapes
 from hepnest.significance.spectrum import Spectrum
 

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from hepnest.errors import HepnestError
 from hepnest.numerics.arrays import Array
+from hepnest.numerics.inputs import numbers
 from hepnest.sampling.estimate import with_error
-from hepnest.significance.binned import numbers
 
 
 class Curve(NamedTuple):

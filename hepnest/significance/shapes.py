@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from hepnest.errors import HepnestError, finite_number, positive_number, suggestion
 from hepnest.numerics.arrays import Array, floats
-from hepnest.significance.binned import as_axes, as_binned, numbers, shape_of
+from hepnest.numerics.inputs import numbers
+from hepnest.significance.binned import as_axes, as_binned, shape_of
 
 
 class Shape:

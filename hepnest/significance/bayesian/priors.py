@@ -7,8 +7,8 @@ import numpy as np
 
 from hepnest.errors import HepnestError, positive_number
 from hepnest.numerics.arrays import Array
+from hepnest.numerics.inputs import numbers
 from hepnest.sampling.distributions import Product, is_distribution
-from hepnest.significance.binned import numbers
 from hepnest.significance.shapes import Signal, Template, signal_shapes
 
 _YIELD_SCALE = 3.0  # the median yield, in units of the noise under the peak

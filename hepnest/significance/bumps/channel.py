@@ -9,8 +9,8 @@ import numpy as np
 
 from hepnest.errors import HepnestError, whole_number
 from hepnest.numerics.arrays import Array
+from hepnest.numerics.inputs import numbers
 from hepnest.significance.backgrounds import Background
-from hepnest.significance.binned import numbers
 from hepnest.significance.bumps.on_off import likeliest_way
 from hepnest.significance.bumps.windows import Axis, Found, Windows
 from hepnest.significance.counts import Counts

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hepnest.errors import HepnestError
-from hepnest.significance.binned import Axes, Binned, as_axes, numbers
+from hepnest.numerics.inputs import numbers
+from hepnest.significance.binned import Axes, Binned, as_axes
 from hepnest.significance.inputs import hepdata
 from hepnest.significance.inputs.delimited import columns_of, split_rows
 from hepnest.significance.inputs.root import read_root

@@ -9,9 +9,9 @@ import numpy as np
 
 from hepnest.errors import HepnestError
 from hepnest.numerics.arrays import Array
+from hepnest.numerics.inputs import numbers
 from hepnest.numerics.runner import Runner
 from hepnest.numerics.streams import stream
-from hepnest.significance.binned import numbers
 from hepnest.significance.counts import Counts
 from hepnest.significance.job import Job
 from hepnest.significance.limits.signals import (

@@ -8,8 +8,8 @@ import numpy as np
 
 from hepnest.errors import HepnestError, positive_number
 from hepnest.numerics.arrays import Array
+from hepnest.numerics.inputs import numbers
 from hepnest.sampling.estimate import with_error
-from hepnest.significance.binned import numbers
 from hepnest.significance.limits.signals import EVENTS, STRENGTH, method_name, spread_rows
 from hepnest.significance.results import for_json
 
