@@ -12,14 +12,11 @@ import hepnest
 MODEL = Path(__file__).parents[1] / "processes/models/zprime.toml"
 LUMINOSITY, COUPLING, MASS = 300, 0.5, "m(l+, l-)"
 EDGES = np.geomspace(1000, 7000, 61)
-common = {
-    "sqrt_s": 13_600,
-    "cuts": [f"1000 < {MASS} < 7000", "abs(eta(l)) < 2.5"],
-    "bias": f"{MASS}^5",  # fills the tail as well as the start
-}
+common = {"sqrt_s": 13_600, "cuts": [f"1000 < {MASS} < 7000", "abs(eta(l)) < 2.5"]}
+spectrum = {"scale_variations": True, "bias": f"{MASS}^5"}  # fills the tail as well as the start
 
 
-def generate(process: str, mass: float, n: int, **options: bool) -> hepnest.Events:
+def generate(process: str, mass: float, n: int, **options: object) -> hepnest.Events:
     parameters = {"MZP": mass, "gZP": COUPLING}
     return hepnest.Process(process, model=MODEL, parameters=parameters, **common, **options).generate(n, seed=1)
 
@@ -28,8 +25,8 @@ def expected_counts(events: hepnest.Events) -> np.ndarray:
     return events.histogram(MASS, EDGES, luminosity=LUMINOSITY).values() * np.diff(EDGES)
 
 
-standard = hepnest.Process("p p > l+ l-", scale_variations=True, **common).generate(50_000, seed=1)
-samples = {"Standard Model": standard, "with a 3 TeV Z′": generate("p p > l+ l-", 3000, 50_000, scale_variations=True)}
+standard = hepnest.Process("p p > l+ l-", **common, **spectrum).generate(50_000, seed=1)
+samples = {"Standard Model": standard, "with a 3 TeV Z′": generate("p p > l+ l-", 3000, 50_000, **spectrum)}
 hepnest.plot_events(samples, MASS, bins=70, range=(1000, 4500), luminosity=LUMINOSITY, log=True, output="zprime.png")
 for label, events in samples.items():
     print(f"{label}: {events.cross_section}")
