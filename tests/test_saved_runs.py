@@ -110,6 +110,7 @@ def test_the_checkpoint_survives_a_fault_in_the_likelihood(tmp_path):
     [
         (lambda x: gaussian(x) + 0.01, 2, {}, "another likelihood"),
         (lambda x: np.minimum(gaussian(x), 2.6), 2, {}, "another likelihood"),
+        (lambda x: np.where(abs(x[:, 0] - 0.57) < 0.01, -np.inf, gaussian(x)), 2, {}, "another likelihood"),
         (gaussian, 3, {}, "another likelihood or prior"),
         (gaussian, 2, {"seed": 2}, "seed=1"),
         (gaussian, 2, {"n_live": 300}, "n_live=200"),

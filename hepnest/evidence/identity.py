@@ -6,9 +6,11 @@ from hepnest.errors import HepnestError
 from hepnest.numerics.arrays import Array, fit_in_float32
 from hepnest.numerics.streams import stream
 from hepnest.sampling.likelihood import Likelihood
+from hepnest.sampling.record import Record
 from hepnest.sampling.weighted import Weighted
 
 N_WITNESSES = 8
+_N_SPREAD, _LAST = 200, 1000
 
 
 def fingerprint(likelihood: Likelihood) -> Array:
@@ -28,8 +30,13 @@ def is_same_problem(first: Array, second: Array) -> bool:
     )
 
 
-def confirms(likelihood: Likelihood, witnesses: Weighted) -> bool:
-    return bool(_same(likelihood(witnesses.states), witnesses.log_l).all())
+def confirms(likelihood: Likelihood, record: Record) -> bool:
+    """At points throughout the posterior, or the last live points if it is unfinished: a new cut may spare the peak."""
+    assert record.states is not None
+    n = len(record.log_l)
+    first = min(int(np.searchsorted(record.posterior_weights.cumsum(), 1e-3)), max(n - _LAST, 0))
+    rows = np.unique(np.linspace(first, n - 1, _N_SPREAD).astype(int))
+    return bool(_same(likelihood(record.states[rows]), record.log_l[rows]).all())
 
 
 def check_repeatable(likelihood: Likelihood, witnesses: Weighted) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hepnest.errors import HepnestError, positive_number, suggestion, whole_number
-from hepnest.evidence.exploring import GOALS, Underway, best_points
+from hepnest.evidence.exploring import GOALS, Underway
 from hepnest.evidence.findings import Discoveries, Findings, Space
 from hepnest.evidence.identity import confirms, fingerprint, is_same_problem
 from hepnest.evidence.job import Job, Settings
@@ -135,7 +135,7 @@ def _continued(run: Run, likelihood: Likelihood, space: Space, marks: Array) -> 
         raise HepnestError(f"extend takes a run, such as hepnest.load gives, not {run!r}.")
     if is_same_problem(marks, run.findings.fingerprint) and space.n_dim == run.findings.space.n_dim:
         found = run.findings.found.restated(space.cube)
-        if confirms(likelihood, best_points(found.record)):
+        if confirms(likelihood, found.record):
             return found
     raise HepnestError("The run to extend was made with another likelihood or prior.")
 
@@ -159,7 +159,7 @@ def _check_resumable(path: Path, saved: Tree, job: Tree, likelihood: Likelihood)
         findings = from_tree(Findings, saved["findings"])
         records = [findings.found.restated(findings.space.cube).record]
     is_same = is_same_problem(job["fingerprint"], saved["job"]["fingerprint"])
-    if not is_same or not all(confirms(likelihood, best_points(record)) for record in records):
+    if not is_same or not all(confirms(likelihood, record) for record in records):
         raise HepnestError(f"{path} was made with another likelihood or prior. {advice}")
     then, now = (json.loads(side["options"]) | {"seed": int(side["seed"])} for side in (saved["job"], job))
     if changed := [f"{name}={then[name]!r}" for name in now if now[name] != then[name]]:

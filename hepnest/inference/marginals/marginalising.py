@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from hepnest.errors import HepnestError, whole_number
-from hepnest.evidence.exploring import best_points
 from hepnest.evidence.identity import confirms
 from hepnest.evidence.posterior import Key
 from hepnest.evidence.run import Run
@@ -81,11 +80,10 @@ def _check(run: Run, names: tuple[str, ...], values: Array) -> None:
 
 def _is_callable(run: Run) -> bool:
     """A function may have changed since the run, as one does that reads the variable of a loop."""
-    best = best_points(run.record)
+    assert run.record.states is not None
+    record = replace(run.record, states=run.findings.space.cube(run.record.states))
     try:
-        return bool(
-            run.likelihood and confirms(run.likelihood, replace(best, states=run.findings.space.cube(best.states)))
-        )
+        return bool(run.likelihood and confirms(run.likelihood, record))
     except HepnestError:
         return False
 
