@@ -19,7 +19,8 @@ from hepnest.evidence.posterior import Posterior
 from hepnest.evidence.run import Run
 from hepnest.evidence.sample import sample
 from hepnest.inference.marginals.axes import from_cube, is_supported, log_slopes, to_cube
-from hepnest.inference.marginals.densities import Cells, FittedDensity
+from hepnest.inference.marginals.cells import Cells
+from hepnest.inference.marginals.densities import FittedDensity
 from hepnest.inference.marginals.likelihoods import MarginalLikelihood
 from hepnest.inference.marginals.mapped import MappedDensity
 from hepnest.numerics.arrays import Array

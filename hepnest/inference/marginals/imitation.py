@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hepnest.inference.marginals.densities import doubled, fitted_mixture, settled
+from hepnest.inference.marginals.refining import doubled, fitted_mixture, settled
 from hepnest.numerics.arrays import Array
 from hepnest.numerics.streams import stream
 from hepnest.sampling.gaussians import Gaussians

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hepnest.inference.marginals import readings
-from hepnest.inference.marginals.densities import doubled, refined
 from hepnest.inference.marginals.depths import Depths, Source
 from hepnest.inference.marginals.mapped import Doubt, MappedDensity, Stretch
+from hepnest.inference.marginals.refining import doubled, refined
 from hepnest.inference.marginals.surfaces import Surface, gate_size, monomials
 from hepnest.numerics.arrays import Array
 from hepnest.sampling.chart import Chart, seams
