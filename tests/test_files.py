@@ -111,6 +111,37 @@ def test_an_lhe_file_saved_on_windows_with_fortran_exponents(tmp_path):
     np.testing.assert_array_equal(read_events(tmp_path / "b.lhe").momenta, read_events(tmp_path / "a.lhe").momenta)
 
 
+@pytest.mark.parametrize("suffix", [".lhe", ".lhe.gz"])
+def test_concatenated_lhe_files_are_refused(tmp_path, suffix):
+    ours = (ROOT / "tests/saved/events_v1.lhe").read_bytes()
+    foreign, pack = ours.replace(b"hepnest>", b"other>"), gzip.compress if suffix.endswith("gz") else bytes
+    for text in (ours, foreign, foreign.replace(b"</LesHouchesEvents>", b"")):
+        (path := tmp_path / f"a{suffix}").write_bytes(pack(text) + pack(ours))
+        with pytest.raises(hepnest.HepnestError, match=r"several files joined.*hepnest merge"):
+            read_events(path)
+
+
+@pytest.mark.parametrize("origin", ["hepnest>", "other>"])
+@pytest.mark.parametrize(
+    ("usual", "rare"),
+    [
+        ("\n", "\r"),
+        ("</event>", "</event >"),
+        ("</init>", "</init\n>"),
+        ("<event>\n", "<event>\n# 1 < 2\n\n #\n"),
+        ("<init>", "<!-- <init> 1 </init> --><![CDATA[ </init> ]]><init><!-- </init> -->"),
+    ],
+)
+def test_rare_forms_of_lhe_read_like_the_usual(tmp_path, monkeypatch, origin, usual, rare):
+    text, found = (ROOT / "tests/saved/events_v1.lhe").read_text().replace("hepnest>", origin), []
+    monkeypatch.setattr("hepnest.events.lhe_reader._BLOCK", 101)
+    for form in (usual, rare):
+        (tmp_path / "a.lhe").write_bytes(text.replace(usual, form).encode())
+        events = read_events(tmp_path / "a.lhe")
+        found.append((events.run, events.momenta.tolist(), events.variations.tolist()))
+    assert found[0] == found[1]
+
+
 def foreign_lhe(path, *events):
     header = "<header><weight id='a'/><weight id='b'/></header>\n<init>\n11 -11 50 50 0 0 0 0 -4 1\n1 0 1 1\n</init>"
     path.write_text(f"<LesHouchesEvents>\n{header}\n{''.join(events)}</LesHouchesEvents>")

@@ -14,18 +14,21 @@ from hepnest.events.lines import Lines
 from hepnest.numerics.arrays import Array, Bytes1, Floats1, Floats2, Ints1
 from hepnest.numerics.jit import inline, kernel, subroutine
 
-CLOSE = b"</event>"
+CLOSE = b"</event"
 _HEAD, _PARTICLE = 6, 13  # numbers on a line
 _EVENT, _CLOSE, _WGT, _WEIGHTS = map(tuple, (b"<event", CLOSE, b"<wgt", b"<weights"))
+_FILE, _INIT = map(tuple, (b"<LesHouchesEvents", b"<init"))
 _TRIALS, _NAN, _INF = map(tuple, (b"trials=", b"nan", b"inf"))
-_LESS, _GREATER, _SPACE, _NEW_LINE, _PLUS, _MINUS, _POINT, _ZERO, _D, _E = b"<> \n+-.0de"
+_LESS, _GREATER, _SPACE, _NEW_LINE, _RETURN, _HASH, _PLUS, _MINUS, _POINT, _ZERO, _D, _E = b"<> \n\r#+-.0de"
 _LOWER_CASE = 32  # as a bit
 _POWERS = np.array([float(f"1e{n}") for n in range(309)])
-_UNPAIRED, _BAD_LINE, _BAD_WEIGHT = -1, -2, -3
+_UNPAIRED, _BAD_LINE, _BAD_WEIGHT, _JOINED = -1, -2, -3, -4
 _FAULTS = {
     _UNPAIRED: "an event lacks its opening or its closing tag",
     _BAD_LINE: f"an event does not have {_HEAD} numbers on its first line, and {_PARTICLE} for each particle",
     _BAD_WEIGHT: "a named weight is not a number",
+    _JOINED: "it is several files joined end to end, each with its own cross section. Read them one by one, or if "
+    "hepnest made them, join them with `hepnest merge`",
 }
 
 
@@ -38,7 +41,7 @@ class Parsed(NamedTuple):
 
 
 def parsed(text: Array) -> Parsed:
-    """The bytes end with `CLOSE`."""
+    """The bytes end with an event's closing tag."""
     room = len(text) // 2  # for numbers. What is not filled takes no memory
     heads, table = np.empty((room // _HEAD + 1, _HEAD + 1)), np.empty((room // _PARTICLE + 1, _PARTICLE))
     n_weights, weights = np.empty(len(heads), dtype=int), np.empty(room + 1)
@@ -80,9 +83,24 @@ def _find(text: Array, at: int, byte: int) -> int:
 
 
 @inline
+def _ends_line(text: Array, at: int) -> bool:
+    return _byte(text, at) == _NEW_LINE or _byte(text, at) == _RETURN
+
+
+@inline
 def _past_blanks(text: Array, at: int, within_line: bool) -> int:
-    while _byte(text, at) <= _SPACE and not (within_line and _byte(text, at) == _NEW_LINE):
+    while _byte(text, at) <= _SPACE and not (within_line and _ends_line(text, at)):
         at += 1
+    return at
+
+
+@inline
+def _past_comments(text: Array, at: int) -> int:
+    at = _past_blanks(text, at, False)
+    while _byte(text, at) == _HASH:
+        while at < len(text) - 1 and not _ends_line(text, at):
+            at += 1
+        at = _past_blanks(text, at, False)
     return at
 
 
@@ -141,8 +159,8 @@ def _word(text: Array, at: int, sign: int) -> tuple[int, float]:
 @subroutine
 def _numbers(text: Array, at: int, values: Array, first: int, end: int, within_line: bool) -> tuple[int, int]:
     """Up to a tag, or the end of the line. Also returns where they end in `values`, which must be by `end`."""
-    at = _past_blanks(text, at, False)
-    while _byte(text, at) != _LESS and _byte(text, at) != _NEW_LINE:
+    at = _past_comments(text, at)
+    while _byte(text, at) != _LESS and not _ends_line(text, at):
         at, value = _number(text, at)
         if at < 0 or first == end or (_byte(text, at) > _SPACE and _byte(text, at) != _LESS):
             return -1, -1
@@ -163,7 +181,7 @@ def _trials(text: Array, start: int, end: int) -> float:
 def _named_weights(text: Array, at: int, weights: Array, first: int) -> tuple[int, int]:
     """Reads on to the event's end. A file may have both <wgt> tags and a list of <weights>, and the tags then count."""
     at, end, has_tags = _find(text, at, _LESS), first, False
-    while not _has(text, at, _CLOSE):
+    while not _opens(text, at, _CLOSE):
         if _opens(text, at, _EVENT):
             return _UNPAIRED, end
         is_tag = _opens(text, at, _WGT)
@@ -185,9 +203,11 @@ def _parse(text: Bytes1, heads: Floats2, table: Floats2, n_weights: Ints1, weigh
     """Returns the number of events, or a fault. The last column of `heads` gets the trials."""
     at, event, line, n_read = _find(text, 0, _LESS), 0, 0, 0
     while at < len(text):
-        if _has(text, at, _CLOSE):
+        if _opens(text, at, _CLOSE):
             return _UNPAIRED
         if not _opens(text, at, _EVENT):
+            if _opens(text, at, _FILE) or _opens(text, at, _INIT):
+                return _JOINED
             at = _find(text, at + 1, _LESS)
             continue
         start = _find(text, at, _GREATER) + 1

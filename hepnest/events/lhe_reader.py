@@ -23,6 +23,8 @@ from hepnest.storage.compressed import open_unzipped
 _BLOCK = 2**23
 _LONGEST_HEADER, _LONGEST_EVENT = 2**27, 2**20
 _COMMENT = re.compile(rb"(?s)<!--.*?-->")
+_WHOLE_EVENTS = re.compile(rb"(?s).*</event\s*>")
+_INIT_END = re.compile(rb"(?s)<!--.*?(?:-->|\Z)|<!\[CDATA\[.*?(?:]]>|\Z)|(</init\s*>)")  # or text that may quote it
 _FORTRAN = bytes.maketrans(b"Dd", b"ee")
 
 
@@ -45,9 +47,9 @@ class LheReader:
                 if (limit := text.find(b"<!--")) >= 0:
                     text = bytearray(_COMMENT.sub(b"", text))
                     limit = text.find(b"<!--")  # one that ends in a later block
-                if (end := text.rfind(CLOSE, 0, len(text) if limit < 0 else limit) + len(CLOSE)) >= len(CLOSE):
-                    yield self._batch(np.frombuffer(text, np.uint8, end))
-                    text = text[end:]
+                if whole := _WHOLE_EVENTS.match(text, 0, len(text) if limit < 0 else limit):
+                    yield self._batch(np.frombuffer(text, np.uint8, whole.end()))
+                    text = text[whole.end() :]
                 if not block or len(text) > _LONGEST_HEADER:
                     break
         if b"</LesHouchesEvents" not in text or re.search(rb"<event[\s>]", text):
@@ -74,7 +76,7 @@ class LheReader:
         )
 
     def _foreign_run(self, header: bytes) -> RunInfo:
-        init = re.split(rb"[<#]", re.split(rb"<init(?:\s[^>]*)?>", header)[-1])[0]
+        init = re.split(rb"[<#]", re.split(rb"<init(?:\s[^>]*)?>", _COMMENT.sub(b"", header))[-1])[0]
         numbers = np.array(init.translate(_FORTRAN).split(), dtype=float)
         if len(numbers) < 14 or len(numbers) < 10 + 4 * numbers[9]:
             raise HepnestError("its <init> block is incomplete")
@@ -134,10 +136,9 @@ def _header(file: IO[bytes]) -> tuple[bytes, bytes]:
     text = file.read(_BLOCK)
     if b"<LesHouchesEvents" not in text[:4096]:
         raise HepnestError("it does not start as a Les Houches file does")
-    while b"</init>" not in text:
+    while not (end := next((found for found in _INIT_END.finditer(text) if found[1]), None)):
         block = file.read(_BLOCK)
         if not block or len(text) > _LONGEST_HEADER:
-            raise HepnestError("it is cut short, or has no <init> block")
+            raise HepnestError("it is cut short, or has no <init> block outside a comment")
         text += block
-    header, _, rest = text.partition(b"</init>")
-    return header, rest
+    return b"\n".join(text[: end.start()].splitlines()), text[end.end() :]
