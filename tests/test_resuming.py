@@ -13,6 +13,7 @@ import pytest
 import scipy.stats
 from helpers import ROOT
 from significance_problems import DIJETS, EDGES, NEAR_THREE_SIGMA, with_bump
+from test_cli import run
 from test_clusters import JOBS as ON_CLUSTERS
 from test_faults import WORKSPACE, Trap
 
@@ -183,6 +184,15 @@ def test_other_files_are_refused_and_spared(path, content):
 def test_an_impossible_checkpoint_is_refused(checkpoint):
     with pytest.raises(hepnest.HepnestError, match=r"Cannot write|path of a file"):
         JOBS["limit"](checkpoint=checkpoint)
+
+
+def test_the_output_is_refused_as_a_checkpoint(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(hepnest.HepnestError, match="both the checkpoint and the output"):
+        tops().generate(10, output="a.lhe", checkpoint=tmp_path / "a.lhe")
+    for command in (["lattice", "ising", "--shape", 4, 4, "--beta", 0.1], ["bumphunt", "a.csv"], ["bayes", "a.csv"]):
+        assert "both the checkpoint and" in run(*command, "--plot", "a.png", "--checkpoint", "./a.png").stderr
+    assert not list(tmp_path.iterdir())
 
 
 class Pair(NamedTuple):

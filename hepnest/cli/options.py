@@ -1,6 +1,7 @@
 """The options that several commands share, and the process that they define."""
 
 import contextlib
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -58,6 +59,19 @@ job_options = all_of(
 )
 
 
+def checkpoint_option(command: Callable) -> Callable:
+    @functools.wraps(command)
+    def checked(**options: Any) -> None:
+        if options["checkpoint"] and options.get("picture"):
+            from hepnest.storage.resuming import check_apart
+
+            with one_message():
+                check_apart(options["checkpoint"], options["picture"])
+        command(**options)
+
+    return click.option("--checkpoint", metavar="FILE", help="Saves the run as it goes, and resumes it.")(checked)
+
+
 def _client(context: click.Context, parameter: click.Parameter, address: str | None) -> Any:
     if address is None:
         return None
@@ -68,7 +82,6 @@ def _client(context: click.Context, parameter: click.Parameter, address: str | N
 scheduler_option = click.option(
     "--scheduler", "executor", metavar="ADDRESS", callback=_client, help="Run on the workers of a Dask scheduler."
 )
-checkpoint_option = click.option("--checkpoint", metavar="FILE", help="Saves the run as it goes, and resumes it.")
 seed_option = click.option("--seed", type=int, help="Drawn and reported if not given.")
 plot_option = click.option("--plot", "picture", metavar="FILE", help="Ends in .pdf, .png or .svg.")
 event_output_option = click.option(

@@ -20,7 +20,7 @@ from hepnest.events.spool import Spool, check_fits_in_memory
 from hepnest.numerics.runner import Runner
 from hepnest.numerics.streams import chosen_seed
 from hepnest.storage.atomic import atomic_path, remove_leftovers
-from hepnest.storage.resuming import Checkpoint, resuming
+from hepnest.storage.resuming import Checkpoint, check_apart, resuming
 
 
 class Process:
@@ -132,6 +132,8 @@ class Process:
         job = None if job is None else whole_number("job", job, minimum=0)
         seed = self._farm_seed if seed is None and job is not None else seed
         n, generator = whole_number("The number of events", n), self._generator
+        if output is not None:
+            check_apart(checkpoint, output)
         seed, runner = resuming(checkpoint, seed, self._runner(threads, progress, executor))
         if output is None:
             check_fits_in_memory(n, generator.n_legs)

@@ -24,6 +24,11 @@ def checkpoint_path(checkpoint: Checkpoint) -> Path | None:
     return None if checkpoint is None else Path(checkpoint).expanduser()
 
 
+def check_apart(checkpoint: Checkpoint, output: str | os.PathLike) -> None:
+    if (path := checkpoint_path(checkpoint)) and path.resolve() == Path(output).expanduser().resolve():
+        raise HepnestError(f"{output} cannot be both the checkpoint and the output. Give each a file of its own.")
+
+
 def resuming(checkpoint: Checkpoint, seed: int | None, runner: Runner) -> tuple[int, Runner]:
     """A job's seed and runner. Without a seed, the job has that of its checkpoint."""
     if (path := checkpoint_path(checkpoint)) is None:
