@@ -257,3 +257,7 @@ def test_large_errors_need_no_nested_runs():
     p = bump_hunt([10, 10, 90, *[10] * 7], 10, (1, 3), background_error=5, seed=1).global_p
     assert p.method == "importance sampling"
     assert abs(p.value - 3.80e-9) < 4 * math.hypot(p.error, 0.35e-9)  # from 24 nested runs
+
+
+def test_the_local_p_is_printed_to_three_digits():
+    assert f"Local  p = {stats.poisson.sf(11, 4):.3g} (3.12σ)" in repr(bump_hunt([12], [4]))

@@ -101,9 +101,9 @@ class PValue:
     def _digits(self) -> str:
         has_error = self.log_error and not self.is_bound
         if self.log_value > -690:
-            return with_error(self.value, self.error) if has_error else f"{self.value:.{2 if self.is_bound else 5}g}"
+            return with_error(self.value, self.error) if has_error else f"{self.value:.{2 if self.is_bound else 3}g}"
         power, rest = divmod(self.log_value / math.log(10), 1)
-        digits = f"({with_error(10**rest, 10**rest * self.log_error)})" if has_error else f"{10**rest:.4g}"
+        digits = f"({with_error(10**rest, 10**rest * self.log_error)})" if has_error else f"{10**rest:.3g}"
         return f"{digits}e{power:.0f}"
 
     def _curve(self) -> Curve:
