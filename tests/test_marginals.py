@@ -226,3 +226,13 @@ def test_mistakes_are_named():
     ):
         with pytest.raises(HepnestError, match=message):
             mistake()
+
+
+def test_the_modes_of_a_discrete_nuisance_parameter():
+    def log_likelihood(p):
+        return -0.5 * ((p[:, 0] + 1.5 * p[:, 1] - 1) / 0.3) ** 2
+
+    prior, a = {"a": stats.uniform(-10, 20), "k": stats.randint(0, 4)}, np.linspace(-4.5, 2, 300)
+    part = inference.marginalise(hepnest.sample(log_likelihood, prior, vectorized=True, seed=1, threads=1), "a")
+    exact = np.log(np.mean([np.exp(log_likelihood(np.c_[a, np.full(len(a), k)])) for k in range(4)], axis=0))
+    assert np.all(np.abs(part(a[:, None]) - exact) < 0.1 + 3 * part.error(a[:, None]))
