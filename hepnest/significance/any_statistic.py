@@ -24,6 +24,7 @@ from hepnest.significance.tail import audit_size, by_proposal, by_runs, by_toys,
 from hepnest.storage.resuming import Checkpoint
 
 _HITS_PER_DIMENSION = 2  # that a proposal needs to be learned
+_AMPLE_DRAWS = 15_000
 
 
 def p_value(
@@ -59,7 +60,8 @@ def p_value(
     n_calls = toys.n_calls + sum(run.n_calls for run in pilots)
     seen, unseen = (np.concatenate([run.hits for run in half]) for half in (pilots[:2], pilots[2:]))
     if min(len(seen), len(unseen)) > _HITS_PER_DIMENSION * normals.n_dim:
-        tally, is_sound = by_proposal(problem, Learned.fitted(seen), unseen, job)
+        # The error of a few skewed weights is least when their mean is low, and more draws cost little beside the runs.
+        tally, is_sound = by_proposal(problem, Learned.fitted(seen), unseen, job, min(n_calls // 5, _AMPLE_DRAWS))
         n_calls += tally.n
         if is_sound:
             return p_value_of(_joined(pilots, tally, problem), problem, job, "importance sampling", n_calls)

@@ -64,14 +64,14 @@ def by_toys(statistic: Statistic, null: Null, observed: float, job: Job) -> tupl
     return problem, p_value_of(tally.curve, problem, job, "toys", tally.n)
 
 
-def by_proposal(problem: Problem, proposal: Proposal, hits: Array, job: Job) -> tuple[Tally, bool]:
+def by_proposal(problem: Problem, proposal: Proposal, hits: Array, job: Job, fewest: int = 0) -> tuple[Tally, bool]:
     """The draws, and whether they can be trusted. `hits` are states in the tail that the proposal has not seen."""
     first = first_draws(problem.statistic, proposal, problem.null.n_dim, job, "weighted toys")
     log_weights, rtol = proposal.log_weights(hits) if len(hits) else np.empty(0), _MARGIN * job.rtol
     for tally in tallies(problem, proposal, first, job, "weighted toys", rtol):
         weights = np.exp(np.minimum(log_weights - tally.log_largest, 10))
         missed = mass_beyond(weights, even_weights(hits), 1.0) if len(hits) else 0.0
-        if tally.error <= rtol and missed <= tally.error / 3:
+        if tally.n >= fewest and tally.error <= rtol and missed <= tally.error / 3:
             return tally, True
         if tally.n * min(max(tally.error, rtol, missed), 0.3) ** 2 > _WORST_VARIANCE:
             break
