@@ -72,6 +72,19 @@ def test_a_job_resumes_from_a_torn_file(path, name):
     assert path.read_bytes() == complete  # so no block was saved twice
 
 
+def test_a_process_is_not_learned_again(path, tmp_path, monkeypatch):
+    def process():
+        return hepnest.Process("p p > e+ e- j", 13_000, cuts=["pt(j) > 30", "m(e+, e-) > 50"])
+
+    plain = process().generate(1000, seed=1)
+    process().save(tmp_path / "z.h5", n=1000, checkpoint=path)
+    for name in ("integrator.Integrator._learn", "training.Training._round"):
+        monkeypatch.delattr(f"hepnest.sampling.{name}")
+    resumed = process().generate(1000, seed=1, checkpoint=path)
+    assert np.array_equal(resumed.momenta, plain.momenta)
+    assert resumed.cross_section == plain.cross_section
+
+
 def test_a_bayesian_hunt_resumes(path):
     def hunt(**job):
         return hepnest.bayesian_bump_hunt([3, 12, 4], [4, 4, 4], masses=1.5, width=0.3, checkpoint=path, **job)

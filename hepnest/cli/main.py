@@ -110,6 +110,7 @@ def generate(n: float, output: str, weighted: bool, number: int | None, **option
     "-n", "--events", "n", type=float, default=100_000, show_default=True, metavar="N", help="Events in each job."
 )
 @click.option("-o", "--output", required=True, metavar="FILE", help="Ends in .h5.")
+@checkpoint_option
 @process_options
 @seed_option
 @job_options

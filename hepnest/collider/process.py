@@ -18,7 +18,6 @@ from hepnest.events.record import CrossSection, EventBatch
 from hepnest.events.samples import EventFile, Events
 from hepnest.events.spool import Spool, check_fits_in_memory
 from hepnest.numerics.runner import Runner
-from hepnest.numerics.streams import chosen_seed
 from hepnest.storage.atomic import atomic_path, remove_leftovers
 from hepnest.storage.resuming import Checkpoint, check_apart, resuming
 
@@ -155,11 +154,14 @@ class Process:
         seed: int | None = None,
         threads: int | None = None,
         progress: bool | None = None,
+        checkpoint: Checkpoint = None,
     ) -> None:
         """Save the set-up and all that was learned, after learning enough for jobs of n events. See `hepnest.load`."""
+        check_apart(checkpoint, path)
+        seed, runner = resuming(checkpoint, self._farm_seed if seed is None else seed, self._runner(threads, progress))
         with atomic_path(Path(path).expanduser()) as partial:
-            self._generator.prepare(whole_number("The number of events", n), self._runner(threads, progress))
-            self._farm_seed = chosen_seed(self._farm_seed if seed is None else seed)
+            self._generator.prepare(whole_number("The number of events", n), runner)
+            self._farm_seed = seed
             write_generator(partial, self._generator, self._farm_seed)
 
     @property

@@ -88,6 +88,12 @@ class Runner:
             cancelled.set()
             pool.shutdown(cancel_futures=True)
 
+    def recall(self, subject: Any) -> Any:
+        """What a checkpoint last kept about it, or None. This is for work whose blocks change their objects."""
+
+    def keep(self, subject: Any, state: Callable[[], Any]) -> None:
+        """Without a checkpoint, the state is not even made."""
+
     def by_rows(self, block: Callable[[Any], Any], rows: Any) -> Any:
         """`block(rows)`, with a share of the rows for each thread or worker."""
         with self.results(block, np.array_split(rows, min(self.width, len(rows)))) as parts:

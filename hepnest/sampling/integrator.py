@@ -46,6 +46,7 @@ class Integrator:
     def __init__(self, parts: Sequence[Part], learning_seed: int = 0) -> None:
         self.parts, self._learning_seed = parts, learning_seed
         self._trainings: dict[int, _Learned] = {}
+        self._subject = parts, learning_seed  # all that the learning depends on
 
     def integrate(self, rtol: float | None, method: str, seed: int, runner: Runner) -> Estimate:
         if method not in DEFAULT_RTOL:
@@ -100,7 +101,8 @@ class Integrator:
 
     def plan(self, draws_needed: Callable[[list[Stage]], Array], runner: Runner) -> Plan:
         """Train each part for as long as that pays, given the draws that a job needs from each."""
-        self._explore(runner := runner.here)
+        self._explore(keeper := runner)
+        runner = keeper.here
         rounds = {k: self._last_trial_round(k, found.training, found.choice) for k, found in self._trainings.items()}
 
         def stage(index: int, threads: int = 1) -> Stage:
@@ -123,8 +125,11 @@ class Integrator:
                 rounds.update({index: rounds[index] + 1 for index in pending})
                 train = functools.partial(stage, threads=math.ceil(runner.threads / len(pending)))
                 pending.sort(key=lambda index: -self._trainings[index].training.cost_of(rounds[index]))
+                is_new = any(rounds[index] >= self._trainings[index].training.n_stages for index in pending)
                 with runner.results(train, pending, spare=len(pending)) as trained:
                     list(trained)
+                if is_new:
+                    keeper.keep(self._subject, self.state)
                 show(max(rounds.values()))
         if not any(s.occupancy for s in stages):
             raise too_sparse()
@@ -139,11 +144,12 @@ class Integrator:
         return Plan(dict(zip(rounds, stages, strict=True)), shares, _block_size(needed.sum(), cost), n_calls, caveat)
 
     def _explore(self, runner: Runner) -> None:
-        if not self._trainings:
-            learned = runner.map(self._learn, list(range(len(self.parts))), "Exploring")
+        if not self._trainings and not ((state := runner.recall(self._subject)) and self.restore(state)):
+            learned = runner.here.map(self._learn, list(range(len(self.parts))), "Exploring")
             self._trainings = {index: found for index, found in enumerate(learned) if not isinstance(found, Exception)}
             if not self._trainings:
                 raise next(found for found in learned if isinstance(found, Exception))
+            runner.keep(self._subject, self.state)
 
     def _learn(self, index: int) -> _Learned | EmptyRegionError:
         integrand, densities, effort, _ = self.parts[index]

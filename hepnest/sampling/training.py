@@ -94,6 +94,10 @@ class Training:
         return self._stages[-1]
 
     @property
+    def n_stages(self) -> int:
+        return len(self._stages)
+
+    @property
     def allowed_share(self) -> float:
         return self._exploration.allowed_share
 

@@ -12,7 +12,9 @@ class Packer:
     """It unpacks only classes that it has itself packed, so a file can name no other."""
 
     def __init__(self) -> None:
-        self._classes: dict[str, Any] = {"tuple": lambda *items: items, "list": lambda *items: list(items)}
+        self._classes: dict[str, Any] = {
+            kind.__name__: lambda *items, kind=kind: kind(items) for kind in (tuple, list, dict)
+        }
 
     def packed(self, value: Any) -> bytes:
         arrays = io.BytesIO()
@@ -32,6 +34,8 @@ class Packer:
         self._classes.setdefault(name := type(value).__name__, type(value))
         if dataclasses.is_dataclass(value):
             value = [getattr(value, field.name) for field in dataclasses.fields(value)]
+        elif isinstance(value, dict):
+            value = value.items()
         elif not isinstance(value, tuple | list):
             raise TypeError(f"A block cannot return a {name}.")
         return [name, *(self._outline(item, arrays) for item in value)]

@@ -82,6 +82,13 @@ class _Resuming(Runner):
         with contextlib.closing(self._results(self.shipped(block), iter(keys), spare)) as results:
             yield results
 
+    def recall(self, subject: Any) -> Any:
+        with contextlib.suppress(KeyError):
+            return Packer().unpacked(self._journal[digest(hepnest.__version__, subject)])
+
+    def keep(self, subject: Any, state: Callable[[], Any]) -> None:
+        self._journal.add(digest(hepnest.__version__, subject), Packer().packed(state()))
+
     def by_rows(self, block: Callable[[Any], Any], rows: Any) -> Any:
         """The rows are one entry, however many workers share them."""
         entries = self.shipped(block)
