@@ -68,7 +68,7 @@ class _Resuming(Runner):
 
     def __init__(self, runner: Runner, journal: Journal) -> None:
         vars(self).update(vars(runner))
-        self._plain, self._journal = runner, journal
+        self._plain, self._journal, self._written = runner, journal, set[bytes]()
         self._users_own: Known = {}
 
     def shipped(self, block: Any) -> _Entries:
@@ -84,10 +84,28 @@ class _Resuming(Runner):
 
     def recall(self, subject: Any) -> Any:
         with contextlib.suppress(KeyError):
-            return Packer().unpacked(self._journal[digest(hepnest.__version__, subject)])
+            return self._fetched(digest(hepnest.__version__, subject))
 
     def keep(self, subject: Any, state: Callable[[], Any]) -> None:
-        self._journal.add(digest(hepnest.__version__, subject), Packer().packed(state()))
+        self._journal.add(digest(hepnest.__version__, subject), self._outlined(state()))
+
+    def _outlined(self, value: Any) -> bytes:
+        """Most of a state stays as it was, so each branch is an entry that is named by its content and written once."""
+        if not isinstance(value, dict):
+            return Packer().packed([value])
+        contents = {key: self._outlined(branch) for key, branch in value.items()}
+        names = {key: digest(content) for key, content in contents.items()}
+        for key, name in names.items():
+            if name not in self._journal and name not in self._written:
+                self._journal.add(name, contents[key])
+                self._written.add(name)
+        return Packer().packed({key: name.hex() for key, name in names.items()})
+
+    def _fetched(self, name: bytes) -> Any:
+        outline = Packer().unpacked(self._journal[name])
+        if isinstance(outline, list):
+            return outline[0]
+        return {key: self._fetched(bytes.fromhex(name)) for key, name in outline.items()}
 
     def by_rows(self, block: Callable[[Any], Any], rows: Any) -> Any:
         """The rows are one entry, however many workers share them."""
