@@ -101,8 +101,7 @@ class Integrator:
 
     def plan(self, draws_needed: Callable[[list[Stage]], Array], runner: Runner) -> Plan:
         """Train each part for as long as that pays, given the draws that a job needs from each."""
-        self._explore(keeper := runner)
-        runner = keeper.here
+        self._explore(runner)
         rounds = {k: self._last_trial_round(k, found.training, found.choice) for k, found in self._trainings.items()}
 
         def stage(index: int, threads: int = 1) -> Stage:
@@ -126,10 +125,10 @@ class Integrator:
                 train = functools.partial(stage, threads=math.ceil(runner.threads / len(pending)))
                 pending.sort(key=lambda index: -self._trainings[index].training.cost_of(rounds[index]))
                 is_new = any(rounds[index] >= self._trainings[index].training.n_stages for index in pending)
-                with runner.results(train, pending, spare=len(pending)) as trained:
+                with runner.here.results(train, pending, spare=len(pending)) as trained:
                     list(trained)
                 if is_new:
-                    keeper.keep(self._subject, self.state)
+                    runner.keep(self._subject, self.state)
                 show(max(rounds.values()))
         if not any(s.occupancy for s in stages):
             raise too_sparse()

@@ -74,8 +74,7 @@ class _Resuming(Runner):
     def shipped(self, block: Any) -> _Entries:
         if isinstance(block, _Entries):
             return block
-        work = digest(hepnest.__version__, block, lasting=self._users_own)
-        return _Entries(self._journal, work, self._plain.shipped(block))
+        return _Entries(self._journal, self._name(block), self._plain.shipped(block))
 
     @contextlib.contextmanager
     def results[T, R](self, block: Callable[[T], R], keys: Iterable[T], spare: int = 1) -> Iterator[Iterator[R]]:
@@ -84,10 +83,13 @@ class _Resuming(Runner):
 
     def recall(self, subject: Any) -> Any:
         with contextlib.suppress(KeyError):
-            return self._fetched(digest(hepnest.__version__, subject))
+            return self._fetched(self._name(subject))
 
     def keep(self, subject: Any, state: Callable[[], Any]) -> None:
-        self._journal.add(digest(hepnest.__version__, subject), self._outlined(state()))
+        self._journal.add(self._name(subject), self._outlined(state()))
+
+    def _name(self, subject: Any) -> bytes:
+        return digest(hepnest.__version__, subject, lasting=self._users_own)
 
     def _outlined(self, value: Any) -> bytes:
         """Most of a state stays as it was, so each branch is an entry that is named by its content and written once."""

@@ -56,7 +56,7 @@ class Combination(Posterior):
     def __init__(self, parts: Sequence[MarginalLikelihood], run: Run) -> None:
         self.parts, self.n_calls = tuple(parts), run.n_calls
         audits, (rows, shares) = _audits(parts, run), condensed(run.weights, _FEW_POINTS)
-        changes = [part.variations(_reordered(run.points[rows], parts[0], part)) @ shares for part in parts]
+        changes = [part.variations(reordered(run.points[rows], parts[0], part)) @ shares for part in parts]
         gain, self.fit_error = 0.0, math.sqrt(np.mean(np.square(changes)) * len(parts))
         self.caveat = next(filter(None, [*(part.caveat for part in parts), run.caveat]), "")
         self.audit_error = 0.0
@@ -129,11 +129,11 @@ def _log_joint(parts: Sequence[MarginalLikelihood], points: Array) -> Array:
     """Prior times likelihoods, as a density in the first part's cube."""
     first = parts[0]
     own = first.log_z + first.fitted_posterior.log_density(to_cube(first.axes, points))
-    others = sum(part.at(_reordered(points, first, part)) for part in parts[1:])
+    others = sum(part.at(reordered(points, first, part)) for part in parts[1:])
     return np.where(is_supported(first.axes, points), own + others, -np.inf)
 
 
-def _reordered(points: Array, source: MarginalLikelihood, target: MarginalLikelihood) -> Array:
+def reordered(points: Array, source: MarginalLikelihood | Combination, target: MarginalLikelihood) -> Array:
     return points[:, [source.names.index(name) for name in target.names]]
 
 
@@ -164,7 +164,7 @@ def _audits(parts: Sequence[MarginalLikelihood], run: Run) -> list[_Audit]:
     first = parts[0]
 
     def audit(part: MarginalLikelihood, fitted: MappedDensity | FittedDensity, power: int) -> _Audit:
-        points = _reordered(own := from_cube(part.axes, fitted.points), part, first)
+        points = reordered(own := from_cube(part.axes, fitted.points), part, first)
         log_fit = fitted.log_density(fitted.points) if power > 0 else part.log_prior_in_cube(fitted.points)
         log_ratios = _log_joint(parts, points) - log_fit
         if part.fitted_prior or first.fitted_prior:  # otherwise the cubes are the same
@@ -172,7 +172,7 @@ def _audits(parts: Sequence[MarginalLikelihood], run: Run) -> list[_Audit]:
         weights, log_total = normalised(np.log(fitted.weights) + log_ratios)
         change = weights - fitted.weights
         error = math.hypot(np.linalg.norm(change), part.drift * np.abs(change).sum() / 2)
-        there = fitted.log_density(to_cube(part.axes, _reordered(run.points, first, part)))
+        there = fitted.log_density(to_cube(part.axes, reordered(run.points, first, part)))
         depth = fitted.weights @ log_fit - run.weights @ there
         return _Audit(power, points, weights, log_total - run.log_z, error, math.sqrt(fitted.misfit), max(depth, 0.0))
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hepnest.errors import HepnestError
 from hepnest.evidence.run import Run
-from hepnest.inference.marginals.combining import Combination, combine
+from hepnest.inference.marginals.combining import Combination, combine, reordered
 from hepnest.inference.marginals.likelihoods import MarginalLikelihood
 from hepnest.numerics.arrays import Array
 from hepnest.sampling.estimate import with_error
@@ -97,7 +97,7 @@ def _summaries(result: Part | Combination) -> tuple[list[float], list[float]]:
 def _response(part: MarginalLikelihood, result: MarginalLikelihood | Combination) -> Array:
     """(2, replicas): of a result's ⟨log L⟩ and dimensionality, to the variations of one part."""
     rows, weights = condensed(result.weights, 3000)
-    changes = part.variations(result.points[rows][:, [result.names.index(name) for name in part.names]])
+    changes = part.variations(reordered(result.points[rows], result, part))
     offsets = result.log_l[rows] - weights @ result.log_l[rows]
     factors = np.stack([np.ones(len(rows)), 4 * offsets])
     if result is not part:  # a part's sample is its run's, but the joint one follows the fits
